@@ -1,19 +1,6 @@
 import { z } from "zod";
 import { count, share } from "./settings-data.ts";
 
-export const EngineSettings = z.strictObject({
-  threads: count.nullable().default(null).describe("Null for every core"),
-  microBatchTokens: count.default(1024).describe("Tokens in one forward and backward pass; changes only rounding"),
-  samplingBatch: count.default(16).describe("Sequences decoded at once; changes only rounding"),
-  prepack: z.boolean().default(true).describe("Keep three more copies of frozen weights, laid out for speed"),
-  memoryGb: z
-    .number()
-    .positive()
-    .nullable()
-    .default(null)
-    .describe("What the engine may use; null for the machine's memory"),
-});
-
 export const LoraSettings = z.strictObject({
   rank: z.int().min(0).default(16).describe("0 trains every weight instead"),
   alpha: z.number().positive().default(32).describe("Adapters are scaled by alpha / rank"),

@@ -1,14 +1,8 @@
 import { z } from "zod";
 import { AgentSettings, count, LakeSettings, QuestionSettings } from "./settings-data.ts";
+import { EngineSettings } from "./settings-engine.ts";
 import { RewardSettings } from "./settings-reward.ts";
-import {
-  EngineSettings,
-  EvalSettings,
-  GrpoSettings,
-  LoraSettings,
-  RubricSettings,
-  SftSettings,
-} from "./settings-training.ts";
+import { EvalSettings, GrpoSettings, LoraSettings, RubricSettings, SftSettings } from "./settings-training.ts";
 
 export const TINY = "tiny";
 export const SAMPLE = "sample";

@@ -1,10 +1,10 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
-import type { Engine, SampleJob, TrainJob } from "../lib/engine/engine.ts";
+import type { Engine } from "../lib/engine/engine.ts";
 import { InputError } from "../schemas/errors.ts";
 
-export type EngineRequest = { method: "sample"; job: SampleJob } | { method: "train"; job: TrainJob };
+export type EngineRequest = { method: keyof Engine; job: unknown };
 export type EngineReply = { result: unknown } | { error: { name: string; message: string } };
 
 /** An engine in a child process, which starts on first use and again after it dies. A cancelled job kills it. */
@@ -27,7 +27,7 @@ export function engineProcess(cancellation: () => AbortSignal): Engine & { close
     const signal = AbortSignal.any([cancellation(), settled.signal]);
     const death = once(child, "exit", { signal }).then(([code, killedBy]): never => {
       throw new Error(
-        `The engine ended (${killedBy ?? `exit ${code}`}). If memory ran out, resume with --set engine.prepack=false, or a lower engine.microBatchTokens or engine.samplingBatch.`,
+        `The engine ended (${killedBy ?? `exit ${code}`}). If memory ran out, resume with a lower engine.memoryGb, engine.microBatchTokens or engine.samplingBatch.`,
       );
     });
     const answer = once(child, "message", { signal });
@@ -48,5 +48,11 @@ export function engineProcess(cancellation: () => AbortSignal): Engine & { close
     throw new (reply.error.name === InputError.name ? InputError : Error)(reply.error.message);
   }
 
-  return { sample: (job) => call({ method: "sample", job }), train: (job) => call({ method: "train", job }), close };
+  return {
+    sample: (job) => call({ method: "sample", job }),
+    train: (job) => call({ method: "train", job }),
+    gradient: (job) => call({ method: "gradient", job }),
+    apply: (job) => call({ method: "apply", job }),
+    close,
+  };
 }

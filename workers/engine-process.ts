@@ -6,7 +6,7 @@ const engine = localEngine();
 const reply = (message: EngineReply): unknown => process.send?.(message);
 
 process.on("message", (request: EngineRequest) => {
-  const work = request.method === "sample" ? engine.sample(request.job) : engine.train(request.job);
+  const work = engine[request.method](request.job as never);
   work.then(
     (result) => reply({ result }),
     ({ name, message }: Error) => reply({ error: { name, message } }),

@@ -73,6 +73,8 @@ async function answer(
       size: 1,
       temperature: run.settings.eval.temperature,
       budget,
+      // No importance ratio corrects an evaluation, so it reads the checkpoint as it is.
+      precision: "exact",
     });
   }
   const conversations = starts.map(({ task }) => conversationOf(task));

@@ -6,6 +6,7 @@ import type { Run } from "../../lib/runs/run.ts";
 import { baseReward, conversationOf, type Task } from "../../lib/training/grpo.ts";
 import type { RolloutRow } from "../../schemas/records.ts";
 import type { Checkpoint } from "../../schemas/run.ts";
+import type { Precision } from "../../schemas/settings-engine.ts";
 import type { Dependencies } from "../dependencies.ts";
 
 export interface Group {
@@ -19,10 +20,10 @@ export async function sampleGroups(
   dependencies: Dependencies,
   run: Run,
   groups: readonly Omit<Group, "rollouts">[],
-  options: { checkpoint: Checkpoint; size: number; temperature: number; budget?: number },
+  options: { checkpoint: Checkpoint; size: number; temperature: number; budget?: number; precision?: Precision },
 ): Promise<Group[]> {
   const { seed, agent, engine } = run.settings;
-  const { checkpoint, size, temperature, budget = agent.budget } = options;
+  const { checkpoint, size, temperature, budget = agent.budget, precision = engine.sampler } = options;
   const starts = groups.flatMap(({ task, key }) =>
     range(size).map((sample) => ({ messages: conversationOf(task), key: [seed, ...key, sample] })),
   );
@@ -32,6 +33,7 @@ export async function sampleGroups(
     agent: { ...agent, budget },
     temperature,
     samplingBatch: engine.samplingBatch,
+    precision,
   });
   return chunks(rollouts, size).map((some, index) => ({ ...groups[index], rollouts: some }));
 }

@@ -20,15 +20,21 @@ export function loraOf({ lora }: Settings): Lora | null {
   return lora.rank > 0 ? lora : null;
 }
 
-export function runtimeOf({ engine }: Settings): RuntimeOptions {
-  return { threads: engine.threads ?? availableParallelism(), prepack: engine.prepack };
+export function runtimeOf({ engine }: Pick<Settings, "engine">): RuntimeOptions {
+  return {
+    threads: engine.threads ?? availableParallelism(),
+    device: engine.device,
+    memoryBytes: engine.memoryGb
+      ? engine.memoryGb * GB
+      : Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY),
+  };
 }
 
 /** An estimate of the engine's peak, in bytes. */
 export function memoryNeeded(config: ModelConfig, settings: Settings): number {
   const lora = loraOf(settings);
   const { engine, agent } = settings;
-  const frozen = lora ? totalSize(baseTensors(config)) * (engine.prepack ? 4 : 1) : 0;
+  const frozen = lora ? totalSize(baseTensors(config)) * 2 : 0;
   // Weights, gradient and two moments, before and after an update.
   const trained = 10 * totalSize(trainableTensors({ config, lora }));
   const tokens = Math.max(engine.microBatchTokens, agent.maxTokens);
@@ -39,15 +45,13 @@ export function memoryNeeded(config: ModelConfig, settings: Settings): number {
 }
 
 function assertFits(config: ModelConfig, settings: Settings): void {
-  const { policy, engine } = settings;
-  const limit = engine.memoryGb
-    ? engine.memoryGb * GB
-    : Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
+  const { policy } = settings;
+  const limit = runtimeOf(settings).memoryBytes;
   const needed = memoryNeeded(config, settings);
   if (needed > limit) {
     throw new InputError(
       `The policy ${policy} is too large for memory: it needs about ${(needed / GB).toFixed(1)} GB, and there are ${(limit / GB).toFixed(1)}. ` +
-        "Use a smaller model or --policy tiny, or set engine.prepack=false and a lower engine.samplingBatch.",
+        "Use a smaller model or --policy tiny, or set a lower engine.samplingBatch.",
     );
   }
   if (totalSize(trainableTensors({ config, lora: loraOf(settings) })) > MOST_TRAINABLE) {

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Message } from "../../schemas/messages.ts";
 import type { AgentSettings } from "../../schemas/settings-data.ts";
+import type { Precision } from "../../schemas/settings-engine.ts";
 import { type Agent, type Episode, runEpisodes } from "../agent/harness.ts";
 import { sum } from "../collections.ts";
 import type { Engine } from "../engine/engine.ts";
@@ -27,6 +28,7 @@ export interface RolloutOptions {
   agent: AgentSettings;
   temperature: number;
   samplingBatch: number;
+  precision: Precision;
 }
 
 export interface Rollout extends Omit<Episode, "index" | "hits"> {
@@ -39,11 +41,11 @@ export interface Rollout extends Omit<Episode, "index" | "hits"> {
 export async function rollOut(
   { model, runtime, chat, engine }: Policy,
   starts: readonly { messages: readonly Message[]; key: RandomKey }[],
-  { weights, search, agent: limits, temperature, samplingBatch }: RolloutOptions,
+  { weights, search, agent: limits, temperature, samplingBatch, precision }: RolloutOptions,
 ): Promise<Rollout[]> {
   const transcripts = starts.map(() => new Transcript(chat));
   const options = { temperature, stopTokens: chat.stopTokens, batch: samplingBatch };
-  const job = { model, runtime, weights, options, session: randomUUID() };
+  const job = { model, runtime, weights, options, precision, session: randomUUID() };
   const agent: Agent = {
     async nextTurns(episodes) {
       const requests = episodes.map(({ index, messages }) => {

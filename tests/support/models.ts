@@ -10,7 +10,7 @@ import { baseTensors, type Lora, type Model, trainableTensors } from "../../lib/
 import { encodeTensors } from "../../lib/engine/model/safetensors.ts";
 import { type RandomKey, randomStream } from "../../lib/random.ts";
 
-export const RUNTIME = { threads: 1, prepack: true };
+export const RUNTIME = { threads: 1, device: "cpu", memoryBytes: 2 ** 33 } as const;
 
 export const SMALL_CONFIG = {
   model_type: "qwen3",

@@ -1,5 +1,6 @@
 // Runs graphs. This is the only file that loads onnxruntime.
 import type { Tensor } from "onnxruntime-node";
+import type { Device } from "../../../schemas/settings-engine.ts";
 import { encodeModel } from "./encode.ts";
 import type { Value } from "./value.ts";
 
@@ -15,8 +16,9 @@ export interface Program<Output extends string> {
 
 export interface RuntimeOptions {
   threads: number;
-  /** Keep frozen weights in the matrix kernel's own layout: faster, for a copy in each graph and direction. */
-  prepack: boolean;
+  device: Device;
+  /** What the engine may use. A pass that would need more recomputes its activations. */
+  memoryBytes: number;
 }
 
 export const scalarFeed = (value: number): Feed => ({ data: Float32Array.of(value), dims: [] });
@@ -27,7 +29,7 @@ export const indexFeed = (values: readonly number[], dims = [values.length]): Fe
 
 export async function compile<Output extends string>(
   outputs: Record<Output, Value>,
-  { threads, prepack }: RuntimeOptions,
+  { threads }: RuntimeOptions,
 ): Promise<Program<Output>> {
   // onnxruntime reads this once, as it loads; hence the late import.
   process.env.ORT_DISABLE_TELEMETRY = "1";
@@ -42,7 +44,7 @@ export async function compile<Output extends string>(
     logSeverityLevel: 3,
     extra: {
       session: {
-        disable_prepacking: prepack ? "0" : "1",
+        disable_prepacking: "0",
         set_denormal_as_zero: "1",
         force_spinning_stop: "1",
         ...(weightsFolder && { model_external_initializers_file_folder_path: weightsFolder }),

@@ -54,13 +54,20 @@ export class Trainer {
     return { gradient, loss, tokens, kl: batch.objective.kind === "grpo" && tokens > 0 ? divergence / tokens : null };
   }
 
-  /** An empty batch, or a gradient that is not finite, leaves the state as it was. */
   async step(
     state: OptimizerState,
     batch: Batch,
     settings: UpdateSettings,
   ): Promise<{ state: OptimizerState; measures: StepMeasures }> {
-    const { gradient, ...batchMeasures } = await this.gradient(state.weights, batch);
+    return this.apply(state, await this.gradient(state.weights, batch), settings);
+  }
+
+  /** An empty batch, or a gradient that is not finite, leaves the state as it was. */
+  async apply(
+    state: OptimizerState,
+    { gradient, ...batchMeasures }: BatchMeasures & { gradient: Float32Array },
+    settings: UpdateSettings,
+  ): Promise<{ state: OptimizerState; measures: StepMeasures }> {
     const gradientNorm = norm(gradient);
     const measures = {
       ...batchMeasures,

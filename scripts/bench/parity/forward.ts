@@ -8,7 +8,7 @@ import { TokenNode } from "../../../lib/engine/token-tree.ts";
 import { treeAttention, treeAttentionFeeds } from "../../../lib/engine/training/tree-attention.ts";
 import { relativeError, softmaxOf } from "./error.ts";
 
-export const RUNTIME: RuntimeOptions = { threads: 1, prepack: true };
+export const RUNTIME: RuntimeOptions = { threads: 1, device: "cpu", memoryBytes: 2 ** 33 };
 const TEMPERATURE = 0.8;
 
 /** The logits after each context, all computed in one tree. */

@@ -1,0 +1,25 @@
+import { z } from "zod";
+import { count } from "./settings-data.ts";
+
+export const Device = z.enum(["cpu", "webgpu", "cuda"]);
+export type Device = z.infer<typeof Device>;
+
+export const Precision = z.enum(["int8", "exact"]);
+export type Precision = z.infer<typeof Precision>;
+
+export const EngineSettings = z.strictObject({
+  device: Device.default("cpu").describe("`cpu`, `webgpu` or `cuda`; changes only rounding"),
+  sampler: Precision.default("int8").describe(
+    "How training rollouts read frozen weights: `int8` is faster, `exact` matches the trainer",
+  ),
+  threads: count.nullable().default(null).describe("Null for every core"),
+  microBatchTokens: count.default(1024).describe("Tokens in one forward and backward pass; changes only rounding"),
+  samplingBatch: count.default(16).describe("Sequences decoded at once; changes only rounding"),
+  memoryGb: z
+    .number()
+    .positive()
+    .nullable()
+    .default(null)
+    .describe("What the engine may use; null for the machine's memory"),
+});
+export type EngineSettings = z.infer<typeof EngineSettings>;
