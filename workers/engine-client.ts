@@ -49,6 +49,7 @@ export function engineProcess(cancellation: () => AbortSignal): Engine & { close
   }
 
   return {
+    check: (job) => call({ method: "check", job }),
     sample: (job) => call({ method: "sample", job }),
     train: (job) => call({ method: "train", job }),
     gradient: (job) => call({ method: "gradient", job }),

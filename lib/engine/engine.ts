@@ -1,175 +1,120 @@
-// What the rest of the product asks of the engine. Jobs are plain data and weights travel as files, so that it can
-// run in a process of its own.
+// Does the engine's jobs on the calling thread, and blocks it.
 import { createHash } from "node:crypto";
-import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
-import type { Precision } from "../../schemas/settings-engine.ts";
-import type { RuntimeOptions } from "./graph/program.ts";
-import { type Model, trainableTensors } from "./model/parameters.ts";
-import { encodeTensors, readFlat } from "./model/safetensors.ts";
-import {
-  type Sample,
-  type SampleOptions,
-  type SampleRequest,
-  Sampler,
-  type SamplingSession,
-} from "./sampling/sampler.ts";
-import { freshOptimizer, type OptimizerState, type UpdateSettings } from "./training/adamw.ts";
-import { type Batch, type BatchMeasures, type StepMeasures, Trainer } from "./training/trainer.ts";
+import { matmul } from "./graph/primitives.ts";
+import { compile, type RuntimeOptions, type Vector } from "./graph/program.ts";
+import { input } from "./graph/value.ts";
+import { free } from "./graph/vectors.ts";
+import type { ApplyJob, Engine, Job, TrainJob, TrainResult } from "./jobs.ts";
+import { trainableTensors } from "./model/parameters.ts";
+import { readFlat } from "./model/safetensors.ts";
+import { Sampler } from "./sampling/sampler.ts";
+import type { SamplingSession } from "./sampling/session.ts";
+import { VectorFiles } from "./state-files.ts";
+import type { OptimizerState } from "./training/adamw.ts";
+import { sumMeasures } from "./training/measures.ts";
+import { type Stepped, Trainer } from "./training/trainer.ts";
 
-export interface StateFiles {
-  weights: string;
-  /** Null before the first update. */
-  optimizer: { firstMoment: string; secondMoment: string; updates: number } | null;
+export type * from "./jobs.ts";
+export type { StateFiles } from "./state-files.ts";
+
+export function sha256(...pieces: Uint8Array[]): string {
+  return pieces.reduce((hash, piece) => hash.update(piece), createHash("sha256")).digest("hex");
 }
 
-interface Job {
-  model: Model;
-  runtime: RuntimeOptions;
-}
+/** Keeps the last thing opened, since loading a graph takes seconds. */
+class Slot<T extends { release(): unknown }> {
+  private last?: { key: string; opened: T };
 
-export interface SampleJob extends Job {
-  weights: string;
-  /** Consecutive jobs of one session share their cached keys and values. */
-  session: string;
-  requests: SampleRequest[];
-  options: SampleOptions;
-  precision: Precision;
-}
-
-export interface TrainJob extends Job {
-  from: StateFiles;
-  steps: { batch: Batch; update: UpdateSettings }[];
-  /** Where the new state is written. */
-  folder: string;
-}
-
-/** One shard of a step. */
-export interface GradientJob extends Job {
-  weights: string;
-  batch: Batch;
-  /** Where the gradient is written, as safetensors. */
-  file: string;
-}
-
-/** Sums the shards' gradients in the order given, and takes one optimizer step. */
-export interface ApplyJob extends Job {
-  from: StateFiles;
-  shards: { file: string; measures: BatchMeasures }[];
-  update: UpdateSettings;
-  folder: string;
-}
-
-export interface TrainResult {
-  state: StateFiles;
-  steps: (StepMeasures & { weightsSha256: string })[];
-}
-
-/** Takes one job at a time. */
-export interface Engine {
-  sample(job: SampleJob): Promise<Sample[]>;
-  train(job: TrainJob): Promise<TrainResult>;
-  gradient(job: GradientJob): Promise<BatchMeasures>;
-  apply(job: ApplyJob): Promise<TrainResult>;
-}
-
-export const sha256 = (bytes: Uint8Array): string => createHash("sha256").update(bytes).digest("hex");
-
-/** Keeps the last model's graphs loaded, since loading takes seconds. */
-function keepLast<T extends { release(): Promise<void> }>(
-  open: (model: Model, runtime: RuntimeOptions) => Promise<T>,
-): (job: Job) => Promise<T> {
-  let last: { key: string; opened: T } | undefined;
-  return async ({ model, runtime }) => {
-    const key = JSON.stringify([model, runtime]);
-    if (last?.key !== key) {
-      const stale = last;
-      last = undefined;
-      await stale?.opened.release();
-      last = { key, opened: await open(model, runtime) };
+  async get(parts: unknown, open: () => Promise<T>): Promise<T> {
+    const key = JSON.stringify(parts);
+    if (this.last?.key !== key) {
+      await this.clear();
+      this.last = { key, opened: await open() };
     }
-    return last.opened;
-  };
-}
-
-/** Computes on the calling thread, and blocks it. */
-export function localEngine(): Engine {
-  const samplerFor = keepLast(Sampler.open);
-  const trainerFor = keepLast(Trainer.open);
-  let current: { name: string; session: SamplingSession } | undefined;
-  async function stepThrough(
-    job: TrainJob | ApplyJob,
-    work: ((trainer: Trainer, state: OptimizerState) => ReturnType<Trainer["step"]>)[],
-  ): Promise<TrainResult> {
-    current = undefined;
-    const specs = trainableTensors(job.model);
-    const trainer = await trainerFor(job);
-    const { optimizer } = job.from;
-    const weights = readFlat(job.from.weights, specs);
-    let state: OptimizerState = optimizer
-      ? {
-          weights,
-          firstMoment: readFlat(optimizer.firstMoment, specs),
-          secondMoment: readFlat(optimizer.secondMoment, specs),
-          updates: optimizer.updates,
-        }
-      : freshOptimizer(weights);
-    const steps: TrainResult["steps"] = [];
-    for (const step of work) {
-      const stepped = await step(trainer, state);
-      state = stepped.state;
-      steps.push({ ...stepped.measures, weightsSha256: sha256(encodeTensors(specs, state.weights)) });
-    }
-    const save = async (name: "weights" | "firstMoment" | "secondMoment"): Promise<string> => {
-      const file = join(job.folder, `${name}.safetensors`);
-      await writeFile(file, encodeTensors(specs, state[name]));
-      return file;
-    };
-    const saved = {
-      firstMoment: await save("firstMoment"),
-      secondMoment: await save("secondMoment"),
-      updates: state.updates,
-    };
-    return { state: { weights: await save("weights"), optimizer: saved }, steps };
+    return this.last.opened;
   }
-  return {
-    async sample(job) {
-      if (current?.name !== job.session) {
-        const weights = readFlat(job.weights, trainableTensors(job.model));
-        current = { name: job.session, session: (await samplerFor(job)).session(weights) };
+
+  async clear(): Promise<void> {
+    const stale = this.last;
+    this.last = undefined;
+    await stale?.opened.release();
+  }
+}
+
+const vectorsOf = ({ weights, firstMoment, secondMoment }: OptimizerState): Vector[] => [
+  weights,
+  firstMoment,
+  secondMoment,
+];
+
+async function check(runtime: RuntimeOptions): Promise<void> {
+  const square = input("square", [1, 1]);
+  const program = await compile({ product: matmul(square, square) }, runtime);
+  await program.run({ square: { data: Float32Array.of(1), dims: [1, 1] } });
+  await program.release();
+}
+
+export function localEngine(): Engine {
+  const [samplers, sessions, trainers] = [new Slot<Sampler>(), new Slot<SamplingSession>(), new Slot<Trainer>()];
+
+  async function training({ model, runtime }: Job): Promise<{ trainer: Trainer; files: VectorFiles }> {
+    await sessions.clear();
+    const trainer = await trainers.get([model, runtime], () => Trainer.open(model, runtime));
+    return { trainer, files: new VectorFiles(trainableTensors(model), trainer.vectors) };
+  }
+
+  async function takeSteps(
+    { from, folder }: TrainJob | ApplyJob,
+    files: VectorFiles,
+    work: ((state: OptimizerState) => Promise<Stepped>)[],
+  ): Promise<TrainResult> {
+    let state = await files.readState(from);
+    try {
+      const steps: TrainResult["steps"] = [];
+      for (const step of work) {
+        const stepped = await step(state);
+        if (stepped.state !== state) free(...vectorsOf(state));
+        state = stepped.state;
+        steps.push({ ...stepped.measures, weightsSha256: sha256(...(await files.encode(state.weights))) });
       }
-      return current.session.sample(job.requests, job.options);
+      return { state: await files.writeState(folder, state), steps };
+    } finally {
+      free(...vectorsOf(state));
+    }
+  }
+
+  return {
+    check,
+    async sample({ model, runtime, precision, weights, session: name, requests, options }) {
+      const session = await sessions.get(name, async () => {
+        const sampler = await samplers.get([model, runtime, precision], () => Sampler.open(model, runtime, precision));
+        return sampler.session(readFlat(weights, trainableTensors(model)));
+      });
+      return session.sample(requests, options);
     },
-    train: (job) =>
-      stepThrough(
-        job,
-        job.steps.map(
-          ({ batch, update }) =>
-            (trainer, state) =>
-              trainer.step(state, batch, update),
-        ),
-      ),
+    async train(job) {
+      const { trainer, files } = await training(job);
+      const work = job.steps.map(
+        ({ batch, update }) =>
+          (state: OptimizerState) =>
+            trainer.step(state, batch, update),
+      );
+      return takeSteps(job, files, work);
+    },
     async gradient(job) {
-      const specs = trainableTensors(job.model);
-      const { gradient, ...measures } = await (await trainerFor(job)).gradient(readFlat(job.weights, specs), job.batch);
-      await writeFile(job.file, encodeTensors(specs, gradient));
+      const { trainer, files } = await training(job);
+      const weights = await files.read(job.weights);
+      const { gradient, ...measures } = await trainer.gradient(weights, job.batch);
+      await files.write(job.file, gradient);
+      free(weights, gradient);
       return measures;
     },
-    apply: (job) =>
-      stepThrough(job, [
-        (trainer, state) => {
-          const gradient = new Float32Array(state.weights.length);
-          let [loss, tokens, divergence] = [0, 0, 0];
-          for (const { file, measures } of job.shards) {
-            const part = readFlat(file, trainableTensors(job.model));
-            for (let index = 0; index < gradient.length; index++) gradient[index] += part[index];
-            loss += measures.loss;
-            tokens += measures.tokens;
-            divergence += (measures.kl ?? 0) * measures.tokens;
-          }
-          const kl = job.shards.some(({ measures }) => measures.kl !== null) ? divergence / tokens : null;
-          return trainer.apply(state, { gradient, loss, tokens, kl }, job.update);
-        },
-      ]),
+    async apply(job) {
+      const { trainer, files } = await training(job);
+      let gradient = trainer.noGradient();
+      for (const { file } of job.shards) gradient = await trainer.vectors.sum(gradient, await files.read(file));
+      const summed = { ...sumMeasures(job.shards.map(({ measures }) => measures)), gradient };
+      return takeSteps(job, files, [(state) => trainer.apply(state, summed, job.update)]);
+    },
   };
 }

@@ -1,8 +1,7 @@
 import { range } from "../../collections.ts";
+import { attentionGradients } from "./attention.ts";
 import {
   add,
-  elementwise,
-  gatherRows,
   matmul,
   multiply,
   type Primitive,
@@ -12,6 +11,7 @@ import {
   softmax,
   subtract,
   sumOver,
+  swish,
   transpose,
 } from "./primitives.ts";
 import { integers, operator, scalar, shapeOf, type Value, zeros } from "./value.ts";
@@ -36,12 +36,10 @@ function unbroadcast(gradient: Value, { shape }: Value): Value {
   return axes.length === 0 ? gradient : reshape(sumOver(gradient, axes), shape);
 }
 
-function scatterRows(gradient: Value, like: Value, rows: Value, distinct: boolean): Value {
-  const empty = zeros(shapeOf(like), like.shape);
-  const column = operator("Cast", [reshape(rows, [null, 1])], [null, 1], { to: 7 }, "int64");
-  if (distinct) return operator("ScatterND", [empty, column, gradient], like.shape);
+function scatterRows(gradient: Value, like: Value, rows: Value): Value {
   // ScatterND splits its rows among threads, which would race on a repeated row; ScatterElements is serial.
-  const everywhere = operator("Expand", [column, shapeOf(gradient)], gradient.shape);
+  const everywhere = operator("Expand", [reshape(rows, [null, 1]), shapeOf(gradient)], gradient.shape);
+  const empty = zeros(shapeOf(like), like.shape);
   return operator("ScatterElements", [empty, everywhere, gradient], like.shape, { reduction: "add" });
 }
 
@@ -57,9 +55,10 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
     const outside = operator("Greater", [unary("Abs", x), scalar(limit)], x.shape, {}, "bool");
     return [operator("Where", [outside, scalar(0), gradient], x.shape, {}, "float32")];
   },
-  silu: (gradient, [x], _options, result) => {
-    const sigmoid = unary("Sigmoid", x);
-    return [multiply(gradient, add(sigmoid, multiply(result, subtract(scalar(1), sigmoid))))];
+  // silu′(x) = σ(x) · (1 + x · σ(−x))
+  gate: (gradient, [x, passed]) => {
+    const opened = multiply(gradient, unary("Sigmoid", x));
+    return [multiply(multiply(opened, passed), add(swish(x, -1), scalar(1))), multiply(opened, x)];
   },
   softmax: (gradient, _operands, _options, result) => {
     const expected = sumOver(multiply(gradient, result), lastAxis(result));
@@ -70,14 +69,13 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
     return [operator("ScatterElements", [spread, targets, gradient], logits.shape, { axis: 1, reduction: "add" })];
   },
   sumOver: (gradient, [x]) => [operator("Expand", [gradient, shapeOf(x)], x.shape)],
-  matmul: (gradient, [left, right, plus], { transposeLeft, transposeRight, scale }) => [
+  matmul: (gradient, [left, right], { transposeLeft, transposeRight, scale }) => [
     transposeLeft
       ? matmul(right, gradient, { transposeLeft: transposeRight, transposeRight: true, scale })
       : matmul(gradient, right, { transposeRight: !transposeRight, scale }),
     transposeRight
       ? matmul(gradient, left, { transposeLeft: true, transposeRight: transposeLeft, scale })
       : matmul(left, gradient, { transposeLeft: !transposeLeft, scale }),
-    ...(plus ? [unbroadcast(gradient, plus)] : []),
   ],
   reshape: (gradient, [x]) => [reshape(gradient, x.shape)],
   transpose: (gradient, _operands, { order }) => [
@@ -86,19 +84,16 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
       order.map((_, axis) => order.indexOf(axis)),
     ),
   ],
-  gatherRows: (gradient, [x], { rows, distinct }) => [scatterRows(gradient, x, rows, distinct)],
-  joinRows: (gradient, _parts, { rowsOfParts }) => rowsOfParts.map((rows) => gatherRows(gradient, rows)),
-  rmsNorm: (gradient, [x, weight], { epsilon }) => {
-    const meanOf = (value: Value): Value =>
-      operator("ReduceMean", [value, integers(lastAxis(x))], [...x.shape.slice(0, -1), 1]);
-    const inverse = elementwise("Div", scalar(1), unary("Sqrt", add(meanOf(multiply(x, x)), scalar(epsilon))));
-    const normed = multiply(x, inverse);
-    const weighted = multiply(gradient, weight);
+  gatherRows: (gradient, [x], { rows }) => [scatterRows(gradient, x, rows)],
+  rmsNorm: (gradient, [x, weight], { inverseSize }, result) => {
+    const along = operator("ReduceMean", [multiply(gradient, result), integers(lastAxis(x))], inverseSize.shape);
+    const scaled = multiply(gradient, inverseSize);
     return [
-      multiply(subtract(weighted, multiply(normed, meanOf(multiply(weighted, normed)))), inverse),
-      unbroadcast(multiply(gradient, normed), weight),
+      subtract(multiply(scaled, weight), multiply(x, multiply(along, multiply(inverseSize, inverseSize)))),
+      unbroadcast(multiply(scaled, x), weight),
     ];
   },
+  attention: (gradient, _operands, attended, result) => attentionGradients(gradient, attended, result),
   rotate: (gradient, _operands, { angles: { cos, sin, negatedSin }, heads }) => [
     rotate(gradient, { cos, sin: negatedSin, negatedSin: sin }, heads),
   ],

@@ -1,15 +1,14 @@
 // Writes values as an ONNX model. It declares no shapes, and offers integer constants as inputs too, so that none can
 // be inferred. Given shapes, onnxruntime compares each tensor with every earlier one in search of a buffer to reuse,
 // which takes minutes on a backward graph; its arena reuses memory just as well.
-import { basename, dirname } from "node:path";
+import { realpathSync } from "node:fs";
+import { parse, relative } from "node:path";
 import protos, { type onnx as Onnx } from "onnx-proto";
-import type { Attribute, Node, Operator, Subgraph, Value } from "./value.ts";
+import { type Attribute, DATA_TYPES, type Node, type Operator, type Subgraph, type Value } from "./value.ts";
 import { postOrder } from "./walk.ts";
 
 const { ModelProto, AttributeProto, TensorProto } = protos.onnx;
 const { AttributeType } = AttributeProto;
-const { FLOAT, INT32, INT64, BOOL } = TensorProto.DataType;
-const DATA_TYPES = { float32: FLOAT, int32: INT32, int64: INT64, bool: BOOL };
 const CONTRIB = "com.microsoft";
 
 function bodiesOf({ attributes }: Operator): Subgraph[] {
@@ -31,6 +30,8 @@ class Encoder {
   private readonly inner = new Set<Node>();
   private readonly emitted = new Set<Node>();
 
+  private readonly resultNames = new Map<Node, string>();
+
   constructor(roots: readonly Value[]) {
     const values = postOrder(roots, needsOf);
     const bodies = values.flatMap(({ node }) => (node.kind === "operator" ? bodiesOf(node) : []));
@@ -42,6 +43,8 @@ class Encoder {
 
   private name({ node, output }: Pick<Value, "node" | "output">): string {
     if (node.kind === "input" && !this.inner.has(node)) return node.name;
+    const resultName = this.resultNames.get(node);
+    if (resultName) return resultName;
     if (!this.ids.has(node)) this.ids.set(node, this.ids.size);
     return `v${this.ids.get(node)}_${output}`;
   }
@@ -56,9 +59,7 @@ class Encoder {
     if (typeof value === "string") return { name, type: AttributeType.STRING, s: Buffer.from(value) };
     if ("float" in value) return { name, type: AttributeType.FLOAT, f: value.float };
     if (!("body" in value)) return { name, type: AttributeType.INTS, ints: [...value] };
-    const results = Object.fromEntries(
-      value.body.outputs.map((output, index) => [`${this.name(output)}_out${index}`, output]),
-    );
+    const results = Object.fromEntries(value.body.outputs.map((output, index) => [`next${index}`, output]));
     const input = value.body.inputs.map((state) => this.describe(this.name(state), state));
     return { name, type: AttributeType.GRAPH, g: { ...this.graph(results, true), input } };
   }
@@ -83,27 +84,38 @@ class Encoder {
       this.initializers.push({ ...tensor, rawData: new Uint8Array(node.data.buffer) });
       if (value.type === "int64") this.inputs.push(this.describe(name, value));
     } else if (node.kind === "external") {
-      const { file, offset, length } = node.region;
-      const externalData = Object.entries({ location: basename(file), offset, length }).map(([key, entry]) => ({
-        key,
-        value: String(entry),
-      }));
+      const { offset, length } = node.region;
+      // All files must lie under one folder, and no link may lead out of it.
+      const file = realpathSync(node.region.file);
+      this.weightsFolder = parse(file).root;
+      const externalData = Object.entries({ location: relative(this.weightsFolder, file), offset, length }).map(
+        ([key, entry]) => ({
+          key,
+          value: String(entry),
+        }),
+      );
       this.initializers.push({ ...tensor, dataLocation: TensorProto.DataLocation.EXTERNAL, externalData });
-      this.weightsFolder = dirname(file);
     } else if (!this.inner.has(node)) this.inputs.push(this.describe(name, value));
     return [];
   }
 
   graph(outputs: Record<string, Value>, isBody: boolean): Onnx.IGraphProto {
     const node: Onnx.INodeProto[] = [];
+    const named = Object.entries(outputs);
+    // An operator that bears its result's name writes straight into it, where an Identity would copy.
+    for (const [name, { node: maker }] of named) {
+      const free = !this.ids.has(maker) && this.inner.has(maker) === isBody;
+      if (free && maker.kind === "operator" && maker.outputCount === 1) this.resultNames.set(maker, name);
+    }
     const unemitted = (value: Value): readonly Value[] => (this.emitted.has(value.node) ? [] : needsOf(value));
     for (const value of postOrder(Object.values(outputs), unemitted)) {
       if (this.emitted.has(value.node) || this.inner.has(value.node) !== isBody) continue;
       this.emitted.add(value.node);
       node.push(...this.emit(value));
     }
-    const named = Object.entries(outputs);
-    node.push(...named.map(([name, value]) => ({ opType: "Identity", input: [this.name(value)], output: [name] })));
+    for (const [name, value] of named) {
+      if (this.name(value) !== name) node.push({ opType: "Identity", input: [this.name(value)], output: [name] });
+    }
     return { name: isBody ? "body" : "main", node, output: named.map(([name, value]) => this.describe(name, value)) };
   }
 }

@@ -1,5 +1,6 @@
 // The differentiable operations. Each has a rule in derivatives.ts, or the project does not compile.
-import { integers, operator, type Shape, scalar, type Value } from "./value.ts";
+import type { Attended } from "./attention.ts";
+import { integers, operator, operatorOfMany, type Shape, scalar, type Value } from "./value.ts";
 
 type None = Record<string, never>;
 
@@ -22,16 +23,16 @@ export interface PrimitiveOptions {
   multiply: None;
   exp: None;
   clamp: { limit: number };
-  silu: None;
+  gate: None;
   softmax: None;
   logProbabilityOf: { targets: Value };
   sumOver: { axes: readonly number[] };
   matmul: Product;
   reshape: None;
   transpose: { order: readonly number[] };
-  gatherRows: { rows: Value; distinct: boolean };
-  joinRows: { rowsOfParts: readonly Value[] };
-  rmsNorm: { epsilon: number };
+  gatherRows: { rows: Value };
+  rmsNorm: { inverseSize: Value };
+  attention: Attended;
   rotate: { angles: Angles; heads: number };
 }
 export type Primitive = keyof PrimitiveOptions;
@@ -40,7 +41,7 @@ export type Origin<P extends Primitive = Primitive> = {
   [Name in P]: { primitive: Name; operands: readonly Value[]; options: PrimitiveOptions[Name] };
 }[P];
 
-function tracked<P extends Primitive>(
+export function tracked<P extends Primitive>(
   primitive: P,
   operands: readonly Value[],
   options: PrimitiveOptions[P],
@@ -81,8 +82,14 @@ export function clamp(x: Value, limit: number): Value {
   return tracked("clamp", [x], { limit }, operator("Clip", [x, scalar(-limit), scalar(limit)], x.shape));
 }
 
-export function silu(x: Value): Value {
-  return tracked("silu", [x], {}, operator("com.microsoft.QuickGelu", [x], x.shape, { alpha: { float: 1 } }));
+/** x · σ(slope · x), with no derivative. */
+export function swish(x: Value, slope: number): Value {
+  return operator("com.microsoft.QuickGelu", [x], x.shape, { alpha: { float: slope } });
+}
+
+/** silu(x) · passed. One primitive, so that the backward pass keeps its operands alone. */
+export function gate(x: Value, passed: Value): Value {
+  return tracked("gate", [x, passed], {}, elementwise("Mul", swish(x, 1), passed));
 }
 
 /** Over the last axis. */
@@ -103,19 +110,18 @@ export function sumOver(x: Value, axes: readonly number[]): Value {
   return tracked("sumOver", [x], { axes }, operator("ReduceSum", [x, integers(axes)], shape));
 }
 
-/** Matrices, or equal batches of them. `plus` is added inside the kernel, and goes with plain matrices only. */
-export function matmul(left: Value, right: Value, options: Partial<Product> = {}, plus?: Value): Value {
+/** Matrices, or batches of them. The derivative needs the batches to be equal. */
+export function matmul(left: Value, right: Value, options: Partial<Product> = {}): Value {
   const { transposeLeft = false, transposeRight = false, scale = 1 } = options;
   const rows = left.shape.at(transposeLeft ? -1 : -2) ?? null;
   const columns = right.shape.at(transposeRight ? -2 : -1) ?? null;
-  const operands = plus ? [left, right, plus] : [left, right];
   const result = operator(
     left.shape.length === 2 ? "Gemm" : "com.microsoft.FusedMatMul",
-    operands,
+    [left, right],
     [...left.shape.slice(0, -2), rows, columns],
     { transA: Number(transposeLeft), transB: Number(transposeRight), alpha: { float: scale } },
   );
-  return tracked("matmul", operands, { transposeLeft, transposeRight, scale }, result);
+  return tracked("matmul", [left, right], { transposeLeft, transposeRight, scale }, result);
 }
 
 /** The last null takes what is left; an earlier one keeps the size of the same axis. */
@@ -129,22 +135,15 @@ export function transpose(x: Value, order: readonly number[]): Value {
   return tracked("transpose", [x], { order }, operator("Transpose", [x], shape, { perm: order }));
 }
 
-/** Promising `distinct` rows buys a much faster derivative. */
-export function gatherRows(x: Value, rows: Value, { distinct = false } = {}): Value {
-  const gathered = operator("Gather", [x, rows], [...rows.shape, ...x.shape.slice(1)]);
-  return tracked("gatherRows", [x], { rows, distinct }, gathered);
-}
-
-/** `rowsOfParts` lists the rows of the result that each part fills, which must follow one another. */
-export function joinRows(parts: readonly Value[], rowsOfParts: readonly Value[]): Value {
-  const joined = operator("Concat", parts, [null, ...parts[0].shape.slice(1)], { axis: 0 });
-  return tracked("joinRows", parts, { rowsOfParts }, joined);
+export function gatherRows(x: Value, rows: Value): Value {
+  return tracked("gatherRows", [x], { rows }, operator("Gather", [x, rows], [...rows.shape, ...x.shape.slice(1)]));
 }
 
 export function rmsNorm(x: Value, weight: Value, epsilon: number): Value {
   const attributes = { axis: -1, epsilon: { float: epsilon } };
-  const normed = operator("SimplifiedLayerNormalization", [x, weight], x.shape, attributes);
-  return tracked("rmsNorm", [x, weight], { epsilon }, normed);
+  const shapes = [x.shape, x.shape.with(-1, 1)];
+  const [normed, inverseSize] = operatorOfMany("SimplifiedLayerNormalization", [x, weight], shapes, attributes);
+  return tracked("rmsNorm", [x, weight], { inverseSize }, normed);
 }
 
 /** Rotary position embedding of x [tokens, heads × headSize], each head rotated in halves. */

@@ -2,6 +2,7 @@
 import type { Tensor } from "onnxruntime-node";
 import type { Device } from "../../../schemas/settings-engine.ts";
 import { encodeModel } from "./encode.ts";
+import { missingDevice } from "./missing-device.ts";
 import type { Value } from "./value.ts";
 
 export interface Feed {
@@ -9,8 +10,16 @@ export interface Feed {
   dims: readonly number[];
 }
 
-export interface Program<Output extends string> {
-  run(feeds: Record<string, Feed>): Promise<Record<Output, Float32Array>>;
+/** Numbers that pass from one run to the next: on webgpu a buffer of the device, which must be freed. */
+export type Vector = Float32Array | Tensor;
+export type Feeds = Record<string, Feed | Vector>;
+
+export interface Program<Output extends string, Held extends Output = never> {
+  /** Outputs that are not `wanted` are not copied out. */
+  run(
+    feeds: Feeds,
+    wanted?: readonly Output[],
+  ): Promise<{ [Name in Output]: Name extends Held ? Vector : Float32Array }>;
   release(): Promise<void>;
 }
 
@@ -21,21 +30,42 @@ export interface RuntimeOptions {
   memoryBytes: number;
 }
 
+export interface CompileOptions<Held> {
+  /** Flat outputs that stay on a device that can hold them. */
+  held?: readonly Held[];
+  /** Copies frozen weights into the CPU kernel's own layout, which is faster. Otherwise they stay mapped. */
+  pack?: boolean;
+}
+
+/** Through onnxruntime-node, cuda copies every input and output of every run. */
+export const holdsVectors = ({ device }: RuntimeOptions): boolean => device === "webgpu";
+
 export const scalarFeed = (value: number): Feed => ({ data: Float32Array.of(value), dims: [] });
 export const indexFeed = (values: readonly number[], dims = [values.length]): Feed => ({
   data: Int32Array.from(values),
   dims,
 });
+export const sizeFeed = (values: readonly number[], dims = [values.length]): Feed => ({
+  data: BigInt64Array.from(values, BigInt),
+  dims,
+});
 
-export async function compile<Output extends string>(
+export async function compile<Output extends string, Held extends Output = never>(
   outputs: Record<Output, Value>,
-  { threads }: RuntimeOptions,
-): Promise<Program<Output>> {
+  runtime: RuntimeOptions,
+  { held = [], pack = true }: CompileOptions<Held> = {},
+): Promise<Program<Output, Held>> {
   // onnxruntime reads this once, as it loads; hence the late import.
   process.env.ORT_DISABLE_TELEMETRY = "1";
   const ort = await import("onnxruntime-node");
+  const { device, threads } = runtime;
   const { bytes, weightsFolder } = encodeModel(outputs);
+  const resident = holdsVectors(runtime) ? held : [];
   const session = await ort.InferenceSession.create(bytes, {
+    executionProviders: [device],
+    ...(resident.length > 0 && {
+      preferredOutputLocation: Object.fromEntries(resident.map((name) => [name, "gpu-buffer" as const])),
+    }),
     intraOpNumThreads: threads,
     // The graphs name fused operators themselves, and rewriting thousands of nodes takes longer than it saves.
     graphOptimizationLevel: "disabled",
@@ -44,20 +74,27 @@ export async function compile<Output extends string>(
     logSeverityLevel: 3,
     extra: {
       session: {
-        disable_prepacking: "0",
+        disable_prepacking: pack ? "0" : "1",
         set_denormal_as_zero: "1",
         force_spinning_stop: "1",
         ...(weightsFolder && { model_external_initializers_file_folder_path: weightsFolder }),
       },
     },
+  }).catch((error: Error) => {
+    throw missingDevice(device, error) ?? error;
   });
+  function tensorOf(feed: Feed | Vector): Tensor {
+    if (feed instanceof Float32Array) return new ort.Tensor(feed);
+    return "location" in feed ? feed : new ort.Tensor(feed.data as Float32Array, feed.dims);
+  }
   return {
-    async run(feeds) {
-      const tensors: Record<string, Tensor> = {};
-      for (const name of session.inputNames)
-        tensors[name] = new ort.Tensor(feeds[name].data as Float32Array, feeds[name].dims);
-      const results = Object.entries(await session.run(tensors));
-      return Object.fromEntries(results.map(([name, { data }]) => [name, data])) as Record<Output, Float32Array>;
+    async run(feeds, wanted) {
+      const tensors = Object.fromEntries(session.inputNames.map((name) => [name, tensorOf(feeds[name])]));
+      // With outputs on the device, onnxruntime-node gives all of them or fails.
+      const results = await session.run(tensors, wanted && resident.length === 0 ? wanted : session.outputNames);
+      return Object.fromEntries(
+        Object.entries(results).map(([name, tensor]) => [name, tensor.location === "cpu" ? tensor.data : tensor]),
+      ) as never;
     },
     release: () => session.release(),
   };

@@ -1,7 +1,10 @@
 // A graph is an expression: values point at the nodes that make them, and only what an output needs is emitted.
 import type { Origin } from "./primitives.ts";
 
-export type ElementType = "float32" | "int32" | "int64" | "bool";
+export type ElementType = "float32" | "int8" | "uint8" | "int32" | "int64" | "bool";
+
+/** Their numbers in ONNX. */
+export const DATA_TYPES: Record<ElementType, number> = { float32: 1, uint8: 2, int8: 3, int32: 6, int64: 7, bool: 9 };
 
 /** Null marks a size that is known only when the graph runs. */
 export type Shape = readonly (number | null)[];
@@ -28,10 +31,12 @@ export interface FileRegion {
   length: number;
 }
 
+type Constant = Float32Array | BigInt64Array | Uint8Array;
+
 export type Node =
   | Operator
   | { kind: "input"; name: string }
-  | { kind: "constant"; data: Float32Array | BigInt64Array }
+  | { kind: "constant"; data: Constant }
   | { kind: "external"; region: FileRegion };
 
 export interface Value {
@@ -51,7 +56,7 @@ export function input(name: string, shape: Shape, type: ElementType = "float32")
 // One node for each distinct constant: a deep model uses the same few thousands of times.
 const constants = new Map<string, Node>();
 
-function constant(data: Float32Array | BigInt64Array, type: ElementType, shape: Shape): Value {
+export function constant(data: Constant, type: ElementType, shape: Shape): Value {
   const key = `${type} ${shape} ${data}`;
   const node = constants.get(key) ?? { kind: "constant", data };
   constants.set(key, node);
@@ -66,9 +71,9 @@ export function integers(values: readonly number[]): Value {
   return constant(BigInt64Array.from(values, BigInt), "int64", [values.length]);
 }
 
-/** Frozen float32 weights, which onnxruntime maps from their file. */
-export function external(region: FileRegion, shape: readonly number[]): Value {
-  return { node: { kind: "external", region }, output: 0, type: "float32", shape };
+/** Frozen weights, which onnxruntime maps from their file. */
+export function external(region: FileRegion, shape: readonly number[], type: ElementType = "float32"): Value {
+  return { node: { kind: "external", region }, output: 0, type, shape };
 }
 
 /** A bare operator, with no derivative. */
@@ -82,6 +87,34 @@ export function operator(
   return { node: { kind: "operator", op, inputs, attributes, outputCount: 1 }, output: 0, type, shape };
 }
 
+/** A bare operator with one float32 result for each shape. */
+export function operatorOfMany(
+  op: string,
+  inputs: readonly Value[],
+  shapes: readonly Shape[],
+  attributes: Record<string, Attribute> = {},
+): Value[] {
+  const node: Operator = { kind: "operator", op, inputs, attributes, outputCount: shapes.length };
+  return shapes.map((shape, output) => ({ node, output, type: "float32", shape }));
+}
+
+export function cast(x: Value, type: ElementType): Value {
+  return operator("Cast", [x], x.shape, { to: DATA_TYPES[type] }, type);
+}
+
+export function concat(parts: readonly Value[], axis: number): Value {
+  return operator("Concat", parts, parts[0].shape.with(axis, null), { axis });
+}
+
+/** Cuts an axis into `count` parts, whose lengths `sizes` holds. */
+export function split(x: Value, sizes: Value, count: number, axis: number): Value[] {
+  return operatorOfMany("Split", [x, sizes], Array(count).fill(x.shape.with(axis, null)), { axis });
+}
+
+export function gather(x: Value, indexes: Value, axis: number): Value {
+  return operator("Gather", [x, indexes], x.shape.toSpliced(axis, 1, ...indexes.shape), { axis });
+}
+
 /** The shape as a tensor. */
 export function shapeOf(value: Value): Value {
   if (!value.shape.includes(null)) return integers(value.shape as number[]);
@@ -90,25 +123,4 @@ export function shapeOf(value: Value): Value {
 
 export function zeros(shape: Value, known: Shape): Value {
   return operator("ConstantOfShape", [shape], known, {}, "float32");
-}
-
-/** Runs `body` `count` times inside the graph, so that its temporaries exist for one round at a time. */
-export function loop(
-  count: Value,
-  initial: readonly Value[],
-  body: (round: Value, state: Value[]) => Value[],
-): Value[] {
-  const round = input("round", [], "int64");
-  const going = input("going", [], "bool");
-  const state = initial.map(({ shape, type }) => input("state", shape, type));
-  const subgraph = { inputs: [round, going, ...state], outputs: [going, ...body(round, state)] };
-  const always = operator("Cast", [scalar(1)], [], { to: 9 }, "bool");
-  const node: Operator = {
-    kind: "operator",
-    op: "Loop",
-    inputs: [count, always, ...initial],
-    attributes: { body: { body: subgraph } },
-    outputCount: initial.length,
-  };
-  return initial.map(({ shape, type }, output) => ({ node, output, type, shape }));
 }

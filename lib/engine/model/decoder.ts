@@ -1,11 +1,12 @@
 // The one definition of Llama, Qwen2 and Qwen3. Tokens are a flat list, [tokens, width], with no batch axis and no
 // padding; which token sees which is left to `attend`, so training and sampling differ in that alone.
-import { type Angles, add, gatherRows, matmul, multiply, reshape, rmsNorm, rotate, silu } from "../graph/primitives.ts";
-import { type Feed, indexFeed } from "../graph/program.ts";
-import { external, input, operator, type Value } from "../graph/value.ts";
+import { range } from "../../collections.ts";
+import { type Angles, add, gate, gatherRows, matmul, reshape, rmsNorm, rotate } from "../graph/primitives.ts";
+import type { Feed } from "../graph/program.ts";
+import { operator, type Value } from "../graph/value.ts";
 import type { ModelConfig } from "./config.ts";
-import { baseTensors, type Model, splitFlat, trainableTensors } from "./parameters.ts";
-import { findTensor, indexTensors } from "./safetensors.ts";
+import type { Model } from "./parameters.ts";
+import type { Weights } from "./weights.ts";
 
 /** Queries are [tokens, heads × headSize], as is the result; keys and values are [tokens, keyHeads × headSize]. */
 export type Attend = (queries: Value, keys: Value, values: Value, layer: number) => Value;
@@ -13,32 +14,36 @@ export type Attend = (queries: Value, keys: Value, values: Value, layer: number)
 /** Added to the score of a key that a query may not see. Finite, so that padding cannot turn into NaN. */
 export const HIDDEN = -1e30;
 
-export interface Decoder {
-  /** The final hidden states of the tokens that the `rows` input picks. */
-  hidden: Value;
-  /** The output embedding, [vocabulary, width]. */
-  head: Value;
-  trainable: Value[];
+export interface DecoderInputs extends Omit<Angles, "negatedSin"> {
+  /** The tokens whose final hidden states are wanted. */
+  rows: Value;
+  attend: Attend;
 }
 
-export function buildDecoder(model: Model, attend: Attend): Decoder {
-  const { config, lora } = model;
-  const weights = new Map(trainableTensors(model).map(({ name, shape }) => [name, input(name, shape)]));
-  const trainable = [...weights.values()];
-  if (lora) {
-    const index = indexTensors([model.weightsFile]);
-    for (const spec of baseTensors(config)) weights.set(spec.name, external(findTensor(index, spec), spec.shape));
-  }
-  const weight = (path: string): Value => weights.get(`${path}.weight`) as Value;
+/** One link of the chain from token ids to hidden states. */
+export interface Stage {
+  /** Starts the name of each tensor that it reads. */
+  path: string;
+  apply(x: Value): Value;
+}
+
+export function decoderStages(
+  { config, lora }: Model,
+  { tensors, project }: Weights,
+  { cos, sin, rows, attend }: DecoderInputs,
+): Stage[] {
+  const weight = (path: string): Value => tensors.get(`${path}.weight`) as Value;
   const norm = (x: Value, path: string): Value => rmsNorm(x, weight(path), config.normEpsilon);
-  const [cos, sin] = ["cos", "sin"].map((name) => input(name, [null, config.headSize / 2]));
   const angles: Angles = { cos, sin, negatedSin: operator("Neg", [sin], sin.shape) };
 
   function linear(x: Value, path: string): Value {
-    const base = matmul(x, weight(path), { transposeRight: true }, weights.get(`${path}.bias`));
-    if (!lora || !weights.has(`${path}.lora_A.weight`)) return base;
+    const bias = tensors.get(`${path}.bias`);
+    const product = project(x, `${path}.weight`);
+    // Gemm can add a term itself, but copies it on one thread first, which is slower than Add.
+    const base = bias ? add(product, bias) : product;
+    if (!lora || !tensors.has(`${path}.lora_A.weight`)) return base;
     const narrow = matmul(x, weight(`${path}.lora_A`), { transposeRight: true });
-    return matmul(narrow, weight(`${path}.lora_B`), { transposeRight: true, scale: lora.alpha / lora.rank }, base);
+    return add(base, matmul(narrow, weight(`${path}.lora_B`), { transposeRight: true, scale: lora.alpha / lora.rank }));
   }
 
   function attention(x: Value, path: string, layer: number): Value {
@@ -52,48 +57,45 @@ export function buildDecoder(model: Model, attend: Attend): Decoder {
   }
 
   function mlp(x: Value, path: string): Value {
-    return linear(multiply(silu(linear(x, `${path}.gate_proj`)), linear(x, `${path}.up_proj`)), `${path}.down_proj`);
+    return linear(gate(linear(x, `${path}.gate_proj`), linear(x, `${path}.up_proj`)), `${path}.down_proj`);
   }
 
-  const rows = input("rows", [null], "int32");
-  let x = gatherRows(weight("model.embed_tokens"), input("tokens", [null], "int32"));
-  for (let layer = 0; layer < config.layers; layer++) {
-    const path = `model.layers.${layer}`;
-    let mixed = attention(norm(x, `${path}.input_layernorm`), `${path}.self_attn`, layer);
+  function block(given: Value, path: string, layer: number): Value {
     // Past the last attention, a token matters only if its logits are wanted.
-    if (layer === config.layers - 1) [x, mixed] = [gatherRows(x, rows), gatherRows(mixed, rows)];
-    x = add(x, linear(mixed, `${path}.self_attn.o_proj`));
-    x = add(x, mlp(norm(x, `${path}.post_attention_layernorm`), `${path}.mlp`));
+    const kept = (x: Value): Value => (layer === config.layers - 1 ? gatherRows(x, rows) : x);
+    const mixed = attention(norm(given, `${path}.input_layernorm`), `${path}.self_attn`, layer);
+    const x = add(kept(given), linear(kept(mixed), `${path}.self_attn.o_proj`));
+    return add(x, mlp(norm(x, `${path}.post_attention_layernorm`), `${path}.mlp`));
   }
-  return {
-    hidden: norm(x, "model.norm"),
-    head: weight(config.tiedEmbeddings ? "model.embed_tokens" : "lm_head"),
-    trainable,
-  };
+
+  const stage = (path: string, apply: (x: Value, path: string) => Value): Stage => ({
+    path,
+    apply: (x) => apply(x, path),
+  });
+  return [
+    stage("model.embed_tokens", (tokens, path) => gatherRows(weight(path), tokens)),
+    ...range(config.layers).map((layer) => stage(`model.layers.${layer}`, (x, path) => block(x, path, layer))),
+    stage("model.norm", norm),
+  ];
 }
 
-export function weightFeeds(model: Model, weights: Float32Array): Record<string, Feed> {
-  const views = splitFlat(trainableTensors(model), weights);
-  return Object.fromEntries(views.map(({ name, data, shape }) => [name, { data, dims: shape }]));
-}
+export const runStages = (stages: readonly Stage[], tokens: Value): Value =>
+  stages.reduce((x, { apply }) => apply(x), tokens);
 
-export function tokenFeeds(
+/** `leading` is the shape of the positions; a last axis of headSize / 2 is added. */
+export function angleFeeds(
   { frequencies }: ModelConfig,
-  tokens: readonly { token: number; position: number }[],
-  rows: readonly number[],
-): Record<string, Feed> {
-  const dims = [tokens.length, frequencies.length];
-  const [cos, sin] = [new Float32Array(dims[0] * dims[1]), new Float32Array(dims[0] * dims[1])];
-  for (const [row, { position }] of tokens.entries()) {
-    for (let pair = 0; pair < frequencies.length; pair++) {
-      cos[row * frequencies.length + pair] = Math.cos(position * frequencies[pair]);
-      sin[row * frequencies.length + pair] = Math.sin(position * frequencies[pair]);
+  positions: readonly number[],
+  leading = [positions.length],
+): Record<"cos" | "sin", Feed> {
+  const pairs = frequencies.length;
+  const [cos, sin] = [new Float32Array(positions.length * pairs), new Float32Array(positions.length * pairs)];
+  for (const [row, position] of positions.entries()) {
+    for (let pair = 0; pair < pairs; pair++) {
+      cos[row * pairs + pair] = Math.cos(position * frequencies[pair]);
+      sin[row * pairs + pair] = Math.sin(position * frequencies[pair]);
     }
   }
-  return {
-    tokens: indexFeed(tokens.map(({ token }) => token)),
-    rows: indexFeed(rows),
-    cos: { data: cos, dims },
-    sin: { data: sin, dims },
-  };
+  const dims = [...leading, pairs];
+  return { cos: { data: cos, dims }, sin: { data: sin, dims } };
 }

@@ -1,9 +1,9 @@
 import { randomStream } from "../../random.ts";
-import { type Model, splitFlat, totalSize, trainableTensors } from "./parameters.ts";
+import { type Model, splitFlat, totalSize, trainableTensors, VALUE_HEAD } from "./parameters.ts";
 import { readFlat } from "./safetensors.ts";
 
 /** Adapters start as a no-op and norms as 1; other matrices are uniform within ±1/√inputs. */
-export function randomWeights(model: Pick<Model, "config" | "lora">, seed: number): Float32Array {
+export function randomWeights(model: Omit<Model, "weightsFile">, seed: number): Float32Array {
   const specs = trainableTensors(model);
   const flat = new Float32Array(totalSize(specs));
   for (const { name, shape, data } of splitFlat(specs, flat)) {
@@ -19,5 +19,8 @@ export function randomWeights(model: Pick<Model, "config" | "lora">, seed: numbe
 
 /** The trainable weights with which the model behaves as its base does. */
 export function startingWeights(model: Model, seed: number): Float32Array {
-  return model.lora ? randomWeights(model, seed) : readFlat(model.weightsFile, trainableTensors(model));
+  const weights = randomWeights(model, seed);
+  const pretrained = model.lora ? [] : trainableTensors(model).filter(({ name }) => name !== VALUE_HEAD);
+  weights.set(readFlat(model.weightsFile, pretrained));
+  return weights;
 }

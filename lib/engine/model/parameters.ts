@@ -20,7 +20,15 @@ export interface Model {
   weightsFile: string;
   /** Null trains every weight. */
   lora: Lora | null;
+  /**
+   * A preference model: in place of the language head, two trained rows score the two responses of a sequence. The
+   * softmax of two scores is σ of their difference, so the Bradley-Terry loss is SFT's on a vocabulary of two.
+   */
+  valueHead?: boolean;
 }
+
+export const VALUE_HEAD = "score.weight";
+export const outputsOf = ({ config, valueHead }: Model): number => (valueHead ? 2 : config.vocabulary);
 
 export const sizeOf = ({ shape }: TensorSpec): number => shape.reduce((total, size) => total * size, 1);
 export const totalSize = (specs: readonly TensorSpec[]): number => sum(specs.map(sizeOf));
@@ -75,9 +83,7 @@ export function baseTensors(config: ModelConfig): TensorSpec[] {
   ];
 }
 
-/** In the order that they have in the flat vectors of weights, gradients and optimizer moments. */
-export function trainableTensors({ config, lora }: Pick<Model, "config" | "lora">): TensorSpec[] {
-  if (!lora) return baseTensors(config);
+function adapterTensors(config: ModelConfig, lora: Lora): TensorSpec[] {
   return range(config.layers)
     .slice(-(lora.layers ?? config.layers))
     .flatMap((layer) => projections(config, layer))
@@ -85,6 +91,13 @@ export function trainableTensors({ config, lora }: Pick<Model, "config" | "lora"
       { name: `${path}.lora_A.weight`, shape: [lora.rank, inputs] },
       { name: `${path}.lora_B.weight`, shape: [outputs, lora.rank] },
     ]);
+}
+
+/** In the order that they have in the flat vectors of weights, gradients and optimizer moments. */
+export function trainableTensors({ config, lora, valueHead }: Omit<Model, "weightsFile">): TensorSpec[] {
+  const specs = lora ? adapterTensors(config, lora) : baseTensors(config);
+  if (!valueHead) return specs;
+  return [...specs.filter(({ name }) => name !== "lm_head.weight"), { name: VALUE_HEAD, shape: [2, config.width] }];
 }
 
 /** A view of each tensor in a flat vector. */

@@ -1,79 +1,133 @@
-// One forward pass over new tokens in several lanes. A lane is one sequence: its cached past, then its new tokens.
-// Only attention pads lanes to one length; the matrix products see the real tokens alone.
+// Rounds of a forward pass and a draw, over new tokens in several lanes. A lane's tokens attend to the part of the
+// cache that it lists, and to one another. Only attention pads lanes to one size; the matrix products see real tokens.
 import { range } from "../../collections.ts";
-import { add, gatherRows, matmul, multiply, reshape, softmax, transpose } from "../graph/primitives.ts";
-import { type Feed, indexFeed } from "../graph/program.ts";
-import { input, integers, operator, type Value } from "../graph/value.ts";
+import { loop, type Round } from "../graph/loop.ts";
+import {
+  add,
+  elementwise,
+  gatherRows,
+  matmul,
+  multiply,
+  reshape,
+  softmax,
+  sumOver,
+  transpose,
+} from "../graph/primitives.ts";
+import {
+  cast,
+  concat,
+  constant,
+  gather,
+  input,
+  integers,
+  operator,
+  scalar,
+  split,
+  type Value,
+} from "../graph/value.ts";
 import type { ModelConfig } from "../model/config.ts";
-import { buildDecoder, HIDDEN } from "../model/decoder.ts";
-import type { Model } from "../model/parameters.ts";
+import { type Attend, decoderStages, runStages } from "../model/decoder.ts";
+import { type Model, outputsOf } from "../model/parameters.ts";
+import { headName, type Weights } from "../model/weights.ts";
+import { draw } from "./draw.ts";
 
-/** `fresh` is the new tokens' keys and values: [layers × 2 × keyHeads, tokens, headSize]. */
-export type SamplingOutput = "probabilities" | "fresh";
+/** A cache has one tensor of keys and one of values for each layer. */
+export type CacheName = `cache${number}`;
+export type FreshName = `fresh${number}`;
+export type SamplingOutput = "draws" | "probabilities" | FreshName;
 
-export function samplingGraph(model: Model): Record<SamplingOutput, Value> {
-  const { heads, keyHeads, headSize } = model.config;
+export const cacheTensors = ({ layers }: ModelConfig): number[] => range(2 * layers);
+
+interface Lanes {
+  /** [lanes, slots]: the token in each slot. */
+  rows: Value;
+  /** The slot of each token, counted over all lanes. */
+  slots: Value;
+  /** Keys and values, [lanes, keyHeads, tokens, headSize] each. */
+  past: Value[];
+}
+
+/** Appends the new keys and values to `recent`, which holds those of earlier rounds. */
+function laneAttention(config: ModelConfig, lanes: Lanes, mask: Value, widths: Value, recent: Value[]): Attend {
+  const { heads, keyHeads, headSize } = config;
   const sharedWidth = (heads / keyHeads) * headSize;
-  const laneRows = input("laneRows", [null, null], "int32");
-  const slotOfRow = input("slotOfRow", [null], "int32");
-  const mask = input("mask", [null, 1, null, null]);
-  const edges = ["pastEnd", "end"].map((name) => input(name, [1], "int64"));
-  const fresh: Value[] = [];
   const inLanes = (x: Value, width: number): Value =>
-    transpose(gatherRows(reshape(x, [null, keyHeads, width]), laneRows), [0, 2, 1, 3]);
-
-  const { hidden, head } = buildDecoder(model, (queries, keys, values, layer) => {
-    const [pastKeys, pastValues] = [0, 1].map((kind) =>
-      input(`past${2 * layer + kind}`, [null, keyHeads, null, headSize]),
-    );
-    fresh.push(...[keys, values].map((x) => transpose(reshape(x, [null, keyHeads, headSize]), [1, 0, 2])));
+    transpose(gatherRows(reshape(x, [null, keyHeads, width]), lanes.rows), [0, 2, 1, 3]);
+  return (queries, keys, values, layer) => {
+    const [allKeys, allValues] = [keys, values].map((x, kind) => {
+      const index = 2 * layer + kind;
+      recent[index] = recent[index] ? concat([recent[index], inLanes(x, headSize)], 2) : inLanes(x, headSize);
+      return [lanes.past[index], recent[index]];
+    });
+    // The query heads that share a key head become further rows, so keys are never repeated.
     const asking = reshape(inLanes(queries, sharedWidth), [null, keyHeads, null, headSize]);
-    // Scores are joined, not keys, so that the cache is never copied.
-    const parts = [pastKeys, inLanes(keys, headSize)].map((some) =>
-      matmul(asking, some, { transposeRight: true, scale: headSize ** -0.5 }),
-    );
-    const shares = softmax(add(operator("Concat", parts, parts[0].shape, { axis: 3 }), mask));
-    const between = (start: Value, end: Value): Value =>
-      operator("Slice", [shares, start, end, integers([3])], shares.shape);
-    const mixed = add(
-      matmul(between(integers([0]), edges[0]), pastValues),
-      matmul(between(edges[0], edges[1]), inLanes(values, headSize)),
-    );
-    const slots = transpose(reshape(mixed, [null, keyHeads, null, sharedWidth]), [0, 2, 1, 3]);
-    return gatherRows(reshape(slots, [null, heads * headSize]), slotOfRow);
-  });
-  return {
-    probabilities: softmax(matmul(multiply(hidden, input("inverseTemperature", [])), head, { transposeRight: true })),
-    fresh: operator("Concat", fresh, [fresh.length * keyHeads, null, headSize], { axis: 0 }),
+    // Scores are joined, not keys, so that the past is not copied in each round.
+    const scores = allKeys.map((some) => matmul(asking, some, { transposeRight: true, scale: headSize ** -0.5 }));
+    const shares = split(softmax(add(concat(scores, 3), mask)), widths, 2, 3);
+    const mixed = add(matmul(shares[0], allValues[0]), matmul(shares[1], allValues[1]));
+    const bySlot = transpose(reshape(mixed, [null, keyHeads, null, sharedWidth]), [0, 2, 1, 3]);
+    return gatherRows(reshape(bySlot, [null, heads * headSize]), lanes.slots);
   };
 }
 
-/** Each lane has `past` tokens in a cache with room for `capacity`, and `fresh` new ones. */
-export function laneFeeds(
-  { heads, keyHeads }: ModelConfig,
-  lanes: readonly { past: number; fresh: number }[],
-  capacity: number,
-): Record<string, Feed> {
-  const slots = Math.max(...lanes.map(({ fresh }) => fresh));
-  const [queries, keys] = [(slots * heads) / keyHeads, capacity + slots];
-  const mask = new Float32Array(lanes.length * queries * keys).fill(HIDDEN);
-  const laneRows: number[] = [];
-  const slotOfRow: number[] = [];
-  for (const [lane, { past, fresh }] of lanes.entries()) {
-    for (const slot of range(slots)) laneRows.push(slotOfRow.length + Math.min(slot, fresh - 1));
-    for (const slot of range(fresh)) slotOfRow.push(lane * slots + slot);
-    for (const query of range(queries)) {
-      const start = (lane * queries + query) * keys;
-      const slot = Math.floor((query * keyHeads) / heads);
-      mask.fill(0, start, start + past).fill(0, start + capacity, start + capacity + slot + 1);
-    }
-  }
-  const edge = (column: number): Feed => ({ data: BigInt64Array.of(BigInt(column)), dims: [1] });
-  return {
-    laneRows: indexFeed(laneRows, [lanes.length, slots]),
-    slotOfRow: indexFeed(slotOfRow),
-    mask: { data: mask, dims: [lanes.length, 1, queries, keys] },
-    pastEnd: edge(capacity),
-    end: edge(keys),
+/**
+ * `draws` is [wanted rows, rounds, token and its probability], and `probabilities` are the last round's. A fresh tensor
+ * is [rounds, tokens, keyHeads, headSize].
+ *
+ * A loop runs on the host, and takes its state there. So a device that `holdsCache` runs one round with no loop, and
+ * its fresh tensors are the whole cache, with the new rows at the end.
+ */
+export function samplingGraph(model: Model, weights: Weights, holdsCache: boolean): Record<SamplingOutput, Value> {
+  const { config } = model;
+  const { keyHeads, headSize } = config;
+  const cache = cacheTensors(config).map((index) => input(`cache${index}`, [null]));
+  const pastRows = input("pastRows", [null, keyHeads, null], "int32");
+  const lanes: Lanes = {
+    rows: input("laneRows", [null, null], "int32"),
+    slots: input("slotOfRow", [null], "int32"),
+    past: cache.map((tensor) => gather(reshape(tensor, [null, headSize]), pastRows, 0)),
   };
+  const [cos, sin] = ["cos", "sin"].map((name) => input(name, [null, null, headSize / 2]));
+  const quantiles = input("quantiles", [null, null, 2]);
+  const [widths, ends] = ["widths", "ends"].map((name) => input(name, [null, null], "int64"));
+  const masks = input("mask", [null, 1, null, null]);
+  const [rows, rowNumbers] = [input("rows", [null], "int32"), input("rowNumbers", [null, 1])];
+  const [stopTokens, mostStopped] = [input("stopTokens", [null]), input("mostStopped", [])];
+  const inverseTemperature = input("inverseTemperature", []);
+
+  function step(round: Value, [tokens, stopped, draws, , ...earlier]: Value[]): Round {
+    const now = (table: Value): Value => gather(table, round, 0);
+    const mask = operator("Slice", [masks, integers([0]), now(ends), integers([3])], masks.shape);
+    const recent = [...earlier];
+    const attend = laneAttention(config, lanes, mask, now(widths), recent);
+    const hidden = runStages(decoderStages(model, weights, { cos: now(cos), sin: now(sin), rows, attend }), tokens);
+    const probabilities = softmax(weights.project(multiply(hidden, inverseTemperature), headName(model)));
+    const drawn = draw({ ...probabilities, shape: [null, outputsOf(model)] }, rowNumbers, now(quantiles));
+    const stops = sumOver(cast(elementwise("Equal", drawn.tokens, stopTokens), "float32"), [1]);
+    const everStopped = add(stopped, stops);
+    const stoppedCount = sumOver(cast(elementwise("Greater", everStopped, scalar(0)), "float32"), [0]);
+    const state = [
+      reshape(cast(drawn.tokens, "int32"), [null]),
+      everStopped,
+      concat([...(draws ? [draws] : []), drawn.tokens, drawn.chances], 1),
+      probabilities,
+      ...recent,
+    ];
+    return { state, goOn: { ...reshape(elementwise("Less", stoppedCount, mostStopped), []), type: "bool" } };
+  }
+
+  const start = [input("tokens", [null], "int32"), multiply(rowNumbers, scalar(0))];
+  const [noColumns, noKeys] = [input("noColumns", [null, 0]), input("noKeys", [null, keyHeads, 0, headSize])];
+  const [, , draws, probabilities, ...recent] = holdsCache
+    ? step(constant(BigInt64Array.of(0n), "int64", []), start).state
+    : loop(input("rounds", [], "int64"), [...start, noColumns, noColumns, ...cache.map(() => noKeys)], step);
+
+  const byRound = input("byRound", [5], "int64");
+  const fresh = recent.map((tensor, index) => {
+    const rounds = operator("Reshape", [tensor, byRound], [null, keyHeads, null, null, headSize]);
+    const slots = reshape(transpose(rounds, [2, 0, 3, 1, 4]), [null, null, keyHeads * headSize]);
+    const flat = reshape(gather(slots, lanes.slots, 1), [null]);
+    return [`fresh${index}`, holdsCache ? concat([cache[index], flat], 0) : flat];
+  });
+  return { draws, probabilities, ...Object.fromEntries(fresh) };
 }

@@ -1,12 +1,12 @@
 // AdamW with decoupled decay and clipping by the global norm, as one graph over flat vectors.
-import { add, elementwise, multiply, subtract } from "../graph/primitives.ts";
-import { type Feed, scalarFeed } from "../graph/program.ts";
-import { input, operator, scalar, type Value } from "../graph/value.ts";
+import { add, elementwise, multiply, reshape, subtract, sumOver } from "../graph/primitives.ts";
+import { type Feeds, scalarFeed, type Vector } from "../graph/program.ts";
+import { concat, input, integers, operator, scalar, type Value, zeros } from "../graph/value.ts";
 
-export interface OptimizerState {
-  weights: Float32Array;
-  firstMoment: Float32Array;
-  secondMoment: Float32Array;
+export interface OptimizerState<V extends Vector = Vector> {
+  weights: V;
+  firstMoment: V;
+  secondMoment: V;
   /** Updates made so far; a skipped step is not one. */
   updates: number;
 }
@@ -17,11 +17,12 @@ export interface UpdateSettings {
   maxGradientNorm: number;
 }
 
-export type AdamOutput = "nextWeights" | "nextFirstMoment" | "nextSecondMoment";
+export const ADAM_OUTPUTS = ["nextWeights", "nextFirstMoment", "nextSecondMoment"] as const;
+export type AdamOutput = (typeof ADAM_OUTPUTS)[number];
 
 export const ADAM = { beta1: 0.9, beta2: 0.99, epsilon: 1e-8 };
 
-export function freshOptimizer(weights: Float32Array): OptimizerState {
+export function freshOptimizer(weights: Float32Array): OptimizerState<Float32Array> {
   return {
     weights,
     firstMoment: new Float32Array(weights.length),
@@ -47,22 +48,26 @@ export function adamGraph(): Record<AdamOutput, Value> {
   return { nextWeights, nextFirstMoment, nextSecondMoment };
 }
 
-/** Summed in double precision: float32 drifts over millions of terms. */
-export function norm(vector: Float32Array): number {
-  let squares = 0;
-  for (let index = 0; index < vector.length; index++) squares += vector[index] * vector[index];
-  return Math.sqrt(squares);
+const SQUARES_A_SUM = 1024;
+
+/** Short sums of a gradient's squares. The caller adds them in double precision, as float32 drifts over millions. */
+export function squaresGraph(size: number): Record<"squares", Value> {
+  const padding = SQUARES_A_SUM - (size % SQUARES_A_SUM);
+  const padded = concat([input("gradient", [null]), zeros(integers([padding]), [padding])], 0);
+  return { squares: sumOver(reshape(multiply(padded, padded), [null, SQUARES_A_SUM]), [1]) };
 }
 
 export function adamFeeds(
   { weights, firstMoment, secondMoment, updates }: OptimizerState,
-  gradient: Float32Array,
+  gradient: Vector,
   gradientNorm: number,
   { learningRate, weightDecay, maxGradientNorm }: UpdateSettings,
-): Record<string, Feed> {
-  const vectors = Object.entries({ weights, firstMoment, secondMoment, gradient });
+): Feeds {
   return {
-    ...Object.fromEntries(vectors.map(([name, data]) => [name, { data, dims: [data.length] }])),
+    weights,
+    firstMoment,
+    secondMoment,
+    gradient,
     clipScale: scalarFeed(Math.min(1, maxGradientNorm / (gradientNorm + 1e-6))),
     stepSize: scalarFeed(learningRate / (1 - ADAM.beta1 ** (updates + 1))),
     secondCorrection: scalarFeed(1 / (1 - ADAM.beta2 ** (updates + 1))),

@@ -1,4 +1,5 @@
 // Packs a step's examples into trees of tokens, each small enough for one forward and backward pass.
+import { cheapestCuts } from "../partition.ts";
 import { TokenNode } from "../token-tree.ts";
 
 /** One turn of the policy: what it saw, and what it wrote. */
@@ -51,22 +52,38 @@ function buildPass(examples: readonly Example[]): Pass {
   return { nodes: root.descendants(), targets: [...targetsAfter.values()].flat() };
 }
 
-/** An example longer than `maxTokens` gets a pass to itself. */
-export function packPasses(examples: readonly Example[], maxTokens: number): Pass[] {
-  const passes: Pass[] = [];
-  let packed: Example[] = [];
-  let root = new TokenNode();
-  const sizeWith = ({ completions }: Example): number => {
-    for (const { context, tokens } of completions) root.extend(context).extend(tokens.slice(0, -1));
-    return root.descendants().length;
-  };
-  for (const example of examples) {
-    if (sizeWith(example) > maxTokens && packed.length > 0) {
-      passes.push(buildPass(packed));
-      [packed, root] = [[], new TokenNode()];
-      sizeWith(example);
+/** What a pass costs besides its tokens, in tokens. A GPU needs thousands at once to be kept busy. */
+export const PASS_COSTS = { cpu: 16, gpu: 4096 };
+/** In a pass of this size, attention's coarser blocks and the colder cache would double a token's cost. */
+const SLOW_PASS = 16_384;
+
+/** With the nodes that each needs, in an order that puts those with a common prefix side by side. */
+function inTreeOrder(examples: readonly Example[]): { example: Example; nodes: TokenNode[] }[] {
+  const root = new TokenNode();
+  const needs = examples.map((example) => {
+    const ends = example.completions.map(({ context, tokens }) => root.extend(context).extend(tokens.slice(0, -1)));
+    return { example, end: ends[ends.length - 1], nodes: [...new Set(ends.flatMap((end) => end.path()))] };
+  });
+  const order = new Map(root.descendants().map((node, place) => [node, place]));
+  return needs.sort((a, b) => (order.get(a.end) ?? 0) - (order.get(b.end) ?? 0));
+}
+
+/** Cuts where the fewest shared tokens are computed twice. An example longer than `maxTokens` gets a pass to itself. */
+export function packPasses(examples: readonly Example[], maxTokens: number, passCost = PASS_COSTS.cpu): Pass[] {
+  const sorted = inTreeOrder(examples);
+  function costsFrom(start: number): number[] {
+    const costs: number[] = [];
+    const packed = new Set<TokenNode>();
+    for (const { nodes } of sorted.slice(start)) {
+      for (const node of nodes) packed.add(node);
+      if (packed.size > maxTokens && costs.length > 0) break;
+      costs.push(passCost + packed.size * (1 + packed.size / SLOW_PASS));
     }
-    packed.push(example);
+    return costs;
   }
-  return [...passes, buildPass(packed)].filter(({ targets }) => targets.length > 0);
+  const edges = cheapestCuts(sorted.length, costsFrom);
+  return edges
+    .slice(1)
+    .map((end, index) => buildPass(sorted.slice(edges[index], end).map(({ example }) => example)))
+    .filter(({ targets }) => targets.length > 0);
 }

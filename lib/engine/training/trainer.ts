@@ -1,9 +1,22 @@
-import { compile, type Program, type RuntimeOptions } from "../graph/program.ts";
-import { weightFeeds } from "../model/decoder.ts";
-import type { Model } from "../model/parameters.ts";
-import { type AdamOutput, adamFeeds, adamGraph, norm, type OptimizerState, type UpdateSettings } from "./adamw.ts";
+import { sum } from "../../collections.ts";
+import { compile, holdsVectors, type Program, type RuntimeOptions, type Vector } from "../graph/program.ts";
+import { free, Vectors } from "../graph/vectors.ts";
+import { activationBytes, packsForTraining, trainerBytes } from "../memory.ts";
+import { type Model, totalSize, trainableTensors } from "../model/parameters.ts";
+import {
+  ADAM_OUTPUTS,
+  type AdamOutput,
+  adamFeeds,
+  adamGraph,
+  type OptimizerState,
+  squaresGraph,
+  type UpdateSettings,
+} from "./adamw.ts";
 import { type LossOutput, lossFeeds, lossGraph, type Objective } from "./loss-graph.ts";
-import { type Example, packPasses } from "./passes.ts";
+import { type BatchMeasures, measurePass, type StepMeasures, sumMeasures } from "./measures.ts";
+import { type Example, PASS_COSTS, type Pass, packPasses } from "./passes.ts";
+
+export type { BatchMeasures, StepMeasures };
 
 export interface Batch {
   examples: Example[];
@@ -11,77 +24,90 @@ export interface Batch {
   microBatchTokens: number;
 }
 
-export interface BatchMeasures {
-  loss: number;
-  /** Tokens that count in the loss. */
-  tokens: number;
-  /** From sampler to trainer, a token. Null for SFT. */
-  kl: number | null;
+export type Gradient = BatchMeasures & { gradient: Vector };
+
+export interface Stepped {
+  state: OptimizerState;
+  measures: StepMeasures;
 }
 
-export interface StepMeasures extends BatchMeasures {
-  gradientNorm: number;
-  skipped: boolean;
-}
+/** Of the memory allowed, what training may plan on. The rest is for the sampler, and for error in the estimate. */
+const TRAINING_SHARE = 0.6;
 
 export class Trainer {
+  private backward?: { program: Program<LossOutput, "gradient">; recompute: boolean };
+
   private constructor(
     private readonly model: Model,
-    private readonly backward: Program<LossOutput>,
-    private readonly adam: Program<AdamOutput>,
+    private readonly runtime: RuntimeOptions,
+    readonly vectors: Vectors,
+    private readonly adam: Program<AdamOutput, AdamOutput>,
+    private readonly squares: Program<"squares">,
   ) {}
 
   static async open(model: Model, runtime: RuntimeOptions): Promise<Trainer> {
-    return new Trainer(model, await compile(lossGraph(model), runtime), await compile(adamGraph(), runtime));
+    // The optimizer runs where its state is, so that the moments never cross the bus.
+    const home: RuntimeOptions = holdsVectors(runtime) ? runtime : { ...runtime, device: "cpu" };
+    const adam = await compile(adamGraph(), home, { held: ADAM_OUTPUTS });
+    const squares = await compile(squaresGraph(totalSize(trainableTensors(model))), home);
+    return new Trainer(model, runtime, await Vectors.open(runtime), adam, squares);
+  }
+
+  private fits({ nodes }: Pass): boolean {
+    const { model, runtime } = this;
+    const depth = nodes.reduce((deepest, { position }) => Math.max(deepest, position), 0);
+    const needed = trainerBytes(model, runtime.device) + activationBytes(model, nodes.length, depth, false);
+    return needed <= TRAINING_SHARE * runtime.memoryBytes;
+  }
+
+  /** Loading takes seconds, so a trainer that has had to recompute goes on doing so. The bits are the same. */
+  private async programFor(passes: readonly Pass[]): Promise<Program<LossOutput, "gradient">> {
+    const recompute = this.backward?.recompute || !passes.every((pass) => this.fits(pass));
+    if (this.backward?.recompute !== recompute) {
+      const stale = this.backward;
+      this.backward = undefined;
+      await stale?.program.release();
+      const options = { held: ["gradient" as const], pack: packsForTraining(this.model) };
+      const program = await compile(lossGraph(this.model, { recompute }), this.runtime, options);
+      this.backward = { program, recompute };
+    }
+    return this.backward.program;
   }
 
   /** Examples carry their own weights, so how they are split into passes changes only rounding. */
-  async gradient(weights: Float32Array, batch: Batch): Promise<BatchMeasures & { gradient: Float32Array }> {
-    const gradient = new Float32Array(weights.length);
-    let [loss, tokens, divergence] = [0, 0, 0];
-    for (const pass of packPasses(batch.examples, batch.microBatchTokens)) {
-      const feeds = lossFeeds(this.model.config, pass, batch.objective);
-      const result = await this.backward.run({ ...weightFeeds(this.model, weights), ...feeds });
-      for (let index = 0; index < gradient.length; index++) gradient[index] += result.gradient[index];
-      loss += result.loss[0];
-      for (const [index, { count, samplerLogProbability }] of pass.targets.entries()) {
-        // r − 1 − log r has the divergence as its mean, and is never negative.
-        const logRatio = result.logProbabilities[index] - samplerLogProbability;
-        divergence += count * (Math.expm1(logRatio) - logRatio);
-        tokens += count;
-      }
+  async gradient(weights: Vector, { examples, objective, microBatchTokens }: Batch): Promise<Gradient> {
+    const passes = packPasses(examples, microBatchTokens, PASS_COSTS[this.runtime.device === "cpu" ? "cpu" : "gpu"]);
+    const measures: BatchMeasures[] = [];
+    let gradient: Vector | undefined;
+    for (const pass of passes) {
+      const program = await this.programFor(passes);
+      const result = await program.run({ weights, ...lossFeeds(this.model.config, pass, objective) });
+      gradient = gradient ? await this.vectors.sum(gradient, result.gradient) : result.gradient;
+      measures.push(measurePass(pass, objective, result));
     }
-    return { gradient, loss, tokens, kl: batch.objective.kind === "grpo" && tokens > 0 ? divergence / tokens : null };
+    return { ...sumMeasures(measures), gradient: gradient ?? this.noGradient() };
   }
 
-  async step(
-    state: OptimizerState,
-    batch: Batch,
-    settings: UpdateSettings,
-  ): Promise<{ state: OptimizerState; measures: StepMeasures }> {
-    return this.apply(state, await this.gradient(state.weights, batch), settings);
+  noGradient(): Vector {
+    return new Float32Array(totalSize(trainableTensors(this.model)));
   }
 
-  /** An empty batch, or a gradient that is not finite, leaves the state as it was. */
-  async apply(
-    state: OptimizerState,
-    { gradient, ...batchMeasures }: BatchMeasures & { gradient: Float32Array },
-    settings: UpdateSettings,
-  ): Promise<{ state: OptimizerState; measures: StepMeasures }> {
-    const gradientNorm = norm(gradient);
-    const measures = {
-      ...batchMeasures,
-      gradientNorm,
-      skipped: batchMeasures.tokens === 0 || !Number.isFinite(gradientNorm),
-    };
-    if (measures.skipped) return { state, measures };
-    const next = await this.adam.run(adamFeeds(state, gradient, gradientNorm, settings));
+  /** Uses up the gradient. With no tokens, or a gradient that is not finite, the state stays as it was. */
+  async apply(state: OptimizerState, { gradient, ...batch }: Gradient, settings: UpdateSettings): Promise<Stepped> {
+    const gradientNorm = Math.sqrt(sum([...(await this.squares.run({ gradient })).squares]));
+    const measures = { ...batch, gradientNorm, skipped: batch.tokens === 0 || !Number.isFinite(gradientNorm) };
+    const next = measures.skipped ? undefined : await this.adam.run(adamFeeds(state, gradient, gradientNorm, settings));
+    free(gradient);
+    if (!next) return { state, measures };
     const { nextWeights: weights, nextFirstMoment: firstMoment, nextSecondMoment: secondMoment } = next;
     return { state: { weights, firstMoment, secondMoment, updates: state.updates + 1 }, measures };
   }
 
+  async step(state: OptimizerState, batch: Batch, settings: UpdateSettings): Promise<Stepped> {
+    return this.apply(state, await this.gradient(state.weights, batch), settings);
+  }
+
   async release(): Promise<void> {
-    await this.backward.release();
-    await this.adam.release();
+    for (const part of [this.backward?.program, this.adam, this.squares, this.vectors]) await part?.release();
   }
 }

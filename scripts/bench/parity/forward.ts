@@ -1,11 +1,11 @@
 // Our two forward passes, the trainer's and the sampler's, against an oracle's logits.
-import { matmul } from "../../../lib/engine/graph/primitives.ts";
 import { compile, type RuntimeOptions } from "../../../lib/engine/graph/program.ts";
-import { buildDecoder, tokenFeeds, weightFeeds } from "../../../lib/engine/model/decoder.ts";
+import { runStages } from "../../../lib/engine/model/decoder.ts";
 import type { Model } from "../../../lib/engine/model/parameters.ts";
+import { headName, weightsOf } from "../../../lib/engine/model/weights.ts";
 import { Sampler } from "../../../lib/engine/sampling/sampler.ts";
 import { TokenNode } from "../../../lib/engine/token-tree.ts";
-import { treeAttention, treeAttentionFeeds } from "../../../lib/engine/training/tree-attention.ts";
+import { treeDecoder, treeFeeds } from "../../../lib/engine/training/tree-decoder.ts";
 import { relativeError, softmaxOf } from "./error.ts";
 
 export const RUNTIME: RuntimeOptions = { threads: 1, device: "cpu", memoryBytes: 2 ** 33 };
@@ -13,20 +13,12 @@ const TEMPERATURE = 0.8;
 
 /** The logits after each context, all computed in one tree. */
 async function treeLogits(model: Model, weights: Float32Array, contexts: readonly number[][]): Promise<Float32Array> {
-  const { hidden, head } = buildDecoder(model, treeAttention(model.config));
-  const program = await compile({ logits: matmul(hidden, head, { transposeRight: true }) }, RUNTIME);
+  const tensors = weightsOf(model);
+  const { tokens, stages } = treeDecoder(model, tensors);
+  const program = await compile({ logits: tensors.project(runStages(stages, tokens), headName(model)) }, RUNTIME);
   const root = new TokenNode();
   const ends = contexts.map((context) => root.extend(context));
-  const nodes = root.descendants();
-  const { logits } = await program.run({
-    ...weightFeeds(model, weights),
-    ...tokenFeeds(
-      model.config,
-      nodes,
-      ends.map((end) => nodes.indexOf(end)),
-    ),
-    ...treeAttentionFeeds(model.config, new Map(nodes.map((node, row) => [node, row]))),
-  });
+  const { logits } = await program.run({ weights, ...treeFeeds(model.config, root.descendants(), ends) });
   await program.release();
   return logits;
 }
@@ -41,7 +33,7 @@ export async function forwardErrors(
   const logits = relativeError(await treeLogits(model, weights, contexts), expected);
   const { vocabulary } = model.config;
   const sampler = await Sampler.open(model, RUNTIME);
-  const session = sampler.session(weights);
+  const session = await sampler.session(weights);
   const errors: number[] = [];
   for (const [row, context] of contexts.entries()) {
     const wanted = softmaxOf(expected.subarray(row * vocabulary, (row + 1) * vocabulary), TEMPERATURE);

@@ -5,7 +5,7 @@ import { range } from "../../../lib/collections.ts";
 import { readModelConfig } from "../../../lib/engine/model/config.ts";
 import { type Model, splitFlat, trainableTensors } from "../../../lib/engine/model/parameters.ts";
 import { indexTensors, readFlat, readTensor } from "../../../lib/engine/model/safetensors.ts";
-import { freshOptimizer } from "../../../lib/engine/training/adamw.ts";
+import { freshOptimizer, type OptimizerState } from "../../../lib/engine/training/adamw.ts";
 import { learningRateAt } from "../../../lib/engine/training/schedule.ts";
 import { type Batch, type StepMeasures, Trainer } from "../../../lib/engine/training/trainer.ts";
 import { relativeError } from "./error.ts";
@@ -32,7 +32,7 @@ async function trainSteps(
   batch: Batch,
   { steps, schedule, weightDecay, maxGradientNorm }: Problem,
 ): Promise<{ weights: Float32Array; measures: StepMeasures[] }> {
-  let state = freshOptimizer(start);
+  let state: OptimizerState = freshOptimizer(start);
   const measures: StepMeasures[] = [];
   for (const done of range(steps)) {
     const learningRate = learningRateAt(done + 1, steps, schedule);
@@ -40,7 +40,7 @@ async function trainSteps(
     state = stepped.state;
     measures.push(stepped.measures);
   }
-  return { weights: state.weights, measures };
+  return { weights: await trainer.vectors.read(state.weights), measures };
 }
 
 /**
@@ -80,7 +80,7 @@ export async function smallModelParity(folder: string, method: (typeof METHODS)[
     const [losses, norms] = [measures.map(({ loss }) => loss), measures.map(({ gradientNorm }) => gradientNorm)];
     errors[`${objective}Loss`] = relativeError([loss], expected(`${objective}/losses`).subarray(0, 1));
     errors[`${objective}Gradient`] = Math.max(
-      ...splitFlat(specs, gradient).map(({ name, data }) =>
+      ...splitFlat(specs, await trainer.vectors.read(gradient)).map(({ name, data }) =>
         relativeError(data, expected(`${objective}/gradient/${name}`)),
       ),
     );

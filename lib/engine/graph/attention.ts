@@ -1,0 +1,106 @@
+// Grouped-query attention in blocks, and its derivative. A block is a run of consecutive queries, scored against the
+// keys that it lists and no others.
+import { add, matmul, multiply, reshape, softmax, subtract, sumOver, tracked, transpose } from "./primitives.ts";
+import { concat, gather, integers, split, type Value, zeros } from "./value.ts";
+
+export interface Heads {
+  heads: number;
+  keyHeads: number;
+  headSize: number;
+}
+
+export interface Blocks {
+  /** How many queries each block has. */
+  sizes: Value;
+  /** The mask, [queries, keys], is added to the scores. */
+  each: { keyRows: Value; mask: Value }[];
+  /** [tokens, blocks]: a token's place among all blocks' keys laid end to end, or their count where a block lacks it. */
+  keyPlaces: Value;
+}
+
+/** What the derivative takes from the forward pass. */
+export interface Attended {
+  heads: Heads;
+  blocks: Blocks;
+  queries: Value[];
+  keys: Value;
+  values: Value;
+  shares: Value[];
+}
+
+const TOKEN_AXIS = 2;
+
+/** To [keyHeads, the heads that share one, tokens, headSize]. */
+function byHead(x: Value, { keyHeads, headSize }: Heads): Value {
+  const sharing = (x.shape[1] as number) / (keyHeads * headSize);
+  return transpose(reshape(x, [null, keyHeads, sharing, headSize]), [1, 2, 0, 3]);
+}
+
+function byToken(x: Value): Value {
+  const [keyHeads, sharing, , headSize] = x.shape as number[];
+  return reshape(transpose(x, [2, 0, 1, 3]), [null, keyHeads * sharing * headSize]);
+}
+
+const inBlocks = (x: Value, { sizes, each }: Blocks): Value[] => split(x, sizes, each.length, TOKEN_AXIS);
+
+/** Queries are [tokens, heads × headSize], as is the result; keys and values are [tokens, keyHeads × headSize]. */
+export function attention(operands: readonly [Value, Value, Value], heads: Heads, blocks: Blocks): Value {
+  const [asking, keys, values] = operands.map((x) => byHead(x, heads));
+  const queries = inBlocks(asking, blocks);
+  const scoring = { transposeRight: true, scale: heads.headSize ** -0.5 };
+  const shares = blocks.each.map(({ keyRows, mask }, block) =>
+    softmax(add(matmul(queries[block], gather(keys, keyRows, TOKEN_AXIS), scoring), mask)),
+  );
+  const mixed = blocks.each.map(({ keyRows }, block) => matmul(shares[block], gather(values, keyRows, TOKEN_AXIS)));
+  const result = byToken(concat(mixed, TOKEN_AXIS));
+  return tracked("attention", operands, { heads, blocks, queries, keys, values, shares }, result);
+}
+
+/** Adds up what the blocks give each key. It gathers, since a scatter on a GPU adds in no fixed order. */
+function sumByKey(parts: Value[], { heads: { keyHeads, headSize }, blocks }: Attended): Value {
+  const none = zeros(integers([keyHeads, 1, 1, headSize]), [keyHeads, 1, 1, headSize]);
+  const copies = gather(concat([...parts, none], TOKEN_AXIS), blocks.keyPlaces, TOKEN_AXIS);
+  return byToken(reshape(sumOver(copies, [TOKEN_AXIS + 1]), [keyHeads, 1, null, headSize]));
+}
+
+export function attentionGradients(gradient: Value, attended: Attended, result: Value): Value[] {
+  const { heads, blocks, queries, keys, values, shares } = attended;
+  const { keyHeads, headSize } = heads;
+  const scale = headSize ** -0.5;
+  const upstream = inBlocks(byHead(gradient, heads), blocks);
+  // Softmax's derivative needs Σ share × its gradient, which equals this much shorter sum.
+  const products = reshape(multiply(gradient, result), [null, keyHeads, heads.heads / keyHeads, headSize]);
+  const expected = inBlocks(transpose(sumOver(products, [3]), [1, 2, 0, 3]), blocks);
+  // The heads that share a key become further rows, which a product then sums over.
+  const stacked = (x: Value): Value => ({
+    ...reshape(x, [keyHeads, 1, null, 0]),
+    shape: [keyHeads, 1, null, x.shape[3]],
+  });
+  const parts = blocks.each.map(({ keyRows }, block) => {
+    // Gathered again, which costs less than keeping each block's copy.
+    const [seenKeys, seenValues] = [keys, values].map((x) => gather(x, keyRows, TOKEN_AXIS));
+    const toShares = matmul(upstream[block], seenValues, { transposeRight: true });
+    const toScores = multiply(shares[block], subtract(toShares, expected[block]));
+    return {
+      toQueries: matmul(toScores, seenKeys, { scale }),
+      toKeys: matmul(stacked(toScores), stacked(queries[block]), { transposeLeft: true, scale }),
+      toValues: matmul(stacked(shares[block]), stacked(upstream[block]), { transposeLeft: true }),
+    };
+  });
+  return [
+    byToken(
+      concat(
+        parts.map(({ toQueries }) => toQueries),
+        TOKEN_AXIS,
+      ),
+    ),
+    sumByKey(
+      parts.map(({ toKeys }) => toKeys),
+      attended,
+    ),
+    sumByKey(
+      parts.map(({ toValues }) => toValues),
+      attended,
+    ),
+  ];
+}

@@ -1,0 +1,61 @@
+// What the rest of the product asks of the engine. Jobs are plain data and weights travel as files, so that it can
+// run in a process of its own.
+import type { Precision } from "../../schemas/settings-engine.ts";
+import type { RuntimeOptions } from "./graph/program.ts";
+import type { Model } from "./model/parameters.ts";
+import type { Sample, SampleOptions, SampleRequest } from "./sampling/sampler.ts";
+import type { StateFiles } from "./state-files.ts";
+import type { UpdateSettings } from "./training/adamw.ts";
+import type { Batch, BatchMeasures, StepMeasures } from "./training/trainer.ts";
+
+export interface Job {
+  model: Model;
+  runtime: RuntimeOptions;
+}
+
+export interface SampleJob extends Job {
+  weights: string;
+  /** Consecutive jobs of one session share their cached keys and values. */
+  session: string;
+  requests: SampleRequest[];
+  options: SampleOptions;
+  precision: Precision;
+}
+
+export interface TrainJob extends Job {
+  from: StateFiles;
+  steps: { batch: Batch; update: UpdateSettings }[];
+  /** Where the new state is written. */
+  folder: string;
+}
+
+/** One shard of a step. */
+export interface GradientJob extends Job {
+  weights: string;
+  batch: Batch;
+  /** Where the gradient is written, as safetensors. */
+  file: string;
+}
+
+/** Sums the shards' gradients in the order given, and takes one optimizer step. */
+export interface ApplyJob extends Job {
+  from: StateFiles;
+  shards: { file: string; measures: BatchMeasures }[];
+  update: UpdateSettings;
+  folder: string;
+}
+
+export interface TrainResult {
+  state: StateFiles;
+  steps: (StepMeasures & { weightsSha256: string })[];
+}
+
+/** Takes one job at a time. */
+export interface Engine {
+  /** Throws an InputError that names what is missing, where the device cannot be used. */
+  check(runtime: RuntimeOptions): Promise<void>;
+  sample(job: SampleJob): Promise<Sample[]>;
+  train(job: TrainJob): Promise<TrainResult>;
+  gradient(job: GradientJob): Promise<BatchMeasures>;
+  apply(job: ApplyJob): Promise<TrainResult>;
+}

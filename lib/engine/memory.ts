@@ -1,0 +1,39 @@
+// What the engine's parts take, in bytes, and the choices that follow from it. docs/engine.md has measured peaks.
+import type { Device } from "../../schemas/settings-engine.ts";
+import type { ModelConfig } from "./model/config.ts";
+import { baseTensors, type Model, totalSize, trainableTensors } from "./model/parameters.ts";
+
+type Shape = Omit<Model, "weightsFile">;
+
+const FLOAT = 4;
+/** Packed weights make a step a tenth faster, for a copy in each direction. By size, so that all workers round alike. */
+const MOST_PACKED_WEIGHTS = Number(process.env.PACK ?? 200e6);
+
+const frozenWeights = ({ config, lora }: Shape): number => (lora ? totalSize(baseTensors(config)) : 0);
+
+export const packsForTraining = (model: Shape): boolean => frozenWeights(model) <= MOST_PACKED_WEIGHTS;
+
+/** What training holds, whatever the batch. */
+export function trainerBytes(model: Shape, device: Device): number {
+  const copies = device === "cpu" && packsForTraining(model) ? 2 : 1;
+  // Weights, gradient and two moments, before and after an update, and the optimizer's temporaries.
+  return FLOAT * (copies * frozenWeights(model) + 12 * totalSize(trainableTensors(model)));
+}
+
+/** Of one forward and backward pass over `tokens`, none of them past position `depth`. */
+export function activationBytes({ config, lora }: Shape, tokens: number, depth: number, recompute: boolean): number {
+  const { width, mlpWidth, heads, keyHeads, headSize } = config;
+  const attended = (config.normsQueriesAndKeys ? 4 : 2) * (heads + keyHeads) * headSize;
+  const layer = 4 * width + 3 * mlpWidth + attended + 0.65 * heads * depth;
+  const layers = Math.min(config.layers, lora?.layers ?? config.layers);
+  const kept = recompute ? layers * width + layer : layers * layer;
+  // The layer being differentiated needs about twice its own size again.
+  return FLOAT * tokens * (kept + 2 * layer);
+}
+
+/** Of the keys and values of one token. */
+export const cacheBytes = ({ layers, keyHeads, headSize }: ModelConfig): number =>
+  FLOAT * 2 * layers * keyHeads * headSize;
+
+/** The sampler's own copy of the frozen weights. */
+export const samplerBytes = (model: Shape, int8: boolean): number => (int8 ? 1 : FLOAT) * frozenWeights(model);

@@ -1,0 +1,30 @@
+// A model's tensors as values of a graph. Trained ones are cut from the flat input `weights`; frozen ones are mapped.
+import { matmul, reshape } from "../graph/primitives.ts";
+import { external, input, integers, split, type Value } from "../graph/value.ts";
+import { baseTensors, type Model, sizeOf, trainableTensors, VALUE_HEAD } from "./parameters.ts";
+import { findTensor, indexTensors } from "./safetensors.ts";
+
+export interface Weights {
+  /** In the order of the flat vector. */
+  trainable: Map<string, Value>;
+  tensors: Map<string, Value>;
+  /** x times the transpose of the named matrix. */
+  project(x: Value, name: string): Value;
+}
+
+export function headName({ config, valueHead }: Model): string {
+  if (valueHead) return VALUE_HEAD;
+  return config.tiedEmbeddings ? "model.embed_tokens.weight" : "lm_head.weight";
+}
+
+export function weightsOf(model: Model): Weights {
+  const specs = trainableTensors(model);
+  const parts = split(input("weights", [null]), integers(specs.map(sizeOf)), specs.length, 0);
+  const trainable = new Map(specs.map(({ name, shape }, index) => [name, reshape(parts[index], shape)]));
+  const tensors = new Map(trainable);
+  if (model.lora) {
+    const index = indexTensors([model.weightsFile]);
+    for (const spec of baseTensors(model.config)) tensors.set(spec.name, external(findTensor(index, spec), spec.shape));
+  }
+  return { trainable, tensors, project: (x, name) => matmul(x, tensors.get(name) as Value, { transposeRight: true }) };
+}

@@ -1,0 +1,76 @@
+// The frozen matrices in 8 bits, made as the sampler loads.
+import { appendFile, mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { transpose } from "../graph/primitives.ts";
+import { compile, type Program, type RuntimeOptions } from "../graph/program.ts";
+import { cast, type ElementType, external, input, operator, type Value } from "../graph/value.ts";
+import { baseTensors, type Model, type TensorSpec } from "../model/parameters.ts";
+import { bytesOf, findTensor, indexTensors, readTensor } from "../model/safetensors.ts";
+import { headName, type Weights, weightsOf } from "../model/weights.ts";
+import { int8Product, largestSafeWeight, scaleRows } from "./int8.ts";
+
+function roundingGraph(width: number, most: number): Record<"matrix" | "scales", Value> {
+  const { steps, scales } = scaleRows(input("weight", [null, width]), most);
+  return { matrix: transpose(cast(operator("Round", [steps], steps.shape), "int8"), [1, 0]), scales };
+}
+
+/** Each matrix and its scales, as regions of `file`. */
+async function roundMatrices(
+  { weightsFile }: Model,
+  specs: readonly TensorSpec[],
+  runtime: RuntimeOptions,
+  file: string,
+): Promise<Map<string, [matrix: Value, scales: Value]>> {
+  let end = 0;
+  async function written(data: Float32Array, shape: number[], type: ElementType): Promise<Value> {
+    await appendFile(file, bytesOf(data));
+    end += data.byteLength;
+    return external({ file, offset: end - data.byteLength, length: data.byteLength }, shape, type);
+  }
+  const most = await largestSafeWeight(runtime);
+  const index = indexTensors([weightsFile]);
+  const programs = new Map<number, Program<"matrix" | "scales">>();
+  const rounded = new Map<string, [Value, Value]>();
+  for (const spec of specs) {
+    const [outputs, inputs] = spec.shape;
+    const program = programs.get(inputs) ?? (await compile(roundingGraph(inputs, most), runtime));
+    programs.set(inputs, program);
+    const { matrix, scales } = await program.run({
+      weight: { data: readTensor(findTensor(index, spec)), dims: spec.shape },
+    });
+    rounded.set(spec.name, [
+      await written(matrix, [inputs, outputs], "int8"),
+      await written(scales, [outputs], "float32"),
+    ]);
+  }
+  for (const program of programs.values()) await program.release();
+  return rounded;
+}
+
+/** The weights' file lasts until `load` is done. Adapters, norms and the input embedding stay in float32. */
+export async function withInt8Weights<T>(
+  model: Model,
+  runtime: RuntimeOptions,
+  load: (weights: Weights) => Promise<T>,
+): Promise<T> {
+  const exact = weightsOf(model);
+  const specs = baseTensors(model.config).filter(
+    ({ name }) => name.endsWith("_proj.weight") || name === headName(model),
+  );
+  const folder = await mkdtemp(join(tmpdir(), "hopsmith-int8-"));
+  try {
+    const rounded = await roundMatrices(model, specs, runtime, join(folder, "weights"));
+    const products = new Map<Value, ReturnType<typeof int8Product>>();
+    function project(x: Value, name: string): Value {
+      const matrix = rounded.get(name);
+      if (!matrix) return exact.project(x, name);
+      const product = products.get(x) ?? int8Product(x);
+      products.set(x, product);
+      return product(...matrix);
+    }
+    return await load({ ...exact, project });
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

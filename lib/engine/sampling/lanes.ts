@@ -1,0 +1,83 @@
+// Lays new tokens out in lanes. Runs that share a lane share one copy of the past that they have in common.
+import { chunks, range, sum } from "../../collections.ts";
+import { type Feed, indexFeed, sizeFeed } from "../graph/program.ts";
+import type { ModelConfig } from "../model/config.ts";
+import { HIDDEN } from "../model/decoder.ts";
+import type { TokenNode } from "../token-tree.ts";
+
+/** New tokens that follow one another. All before them is in the cache. */
+export type Run = readonly TokenNode[];
+export type Lane = readonly Run[];
+
+/** Reading a key costs about as much as scoring it against this many queries. */
+const READING_COST = 32;
+
+const pastOf = ([first]: Run): TokenNode[] => first.path().slice(0, -1);
+
+/** Bundles consecutive sequences as widely as pays: a wide lane reads less, but scores keys that are then masked. */
+export function decodingLanes({ heads, keyHeads }: ModelConfig, lasts: readonly TokenNode[], rounds: number): Lane[] {
+  const runs = lasts.map((last) => [last]);
+  const pasts = runs.map(pastOf);
+  function cost(width: number): number {
+    const keys = chunks(pasts, width).map((some) => new Set(some.flat()).size + (width * rounds) / 2);
+    return keys.length * Math.max(...keys) * (READING_COST + (width * heads) / keyHeads);
+  }
+  const widths = [1, 2, 4, 8, 16].map((width) => Math.min(width, runs.length));
+  const costs = widths.map(cost);
+  return chunks(runs, widths[costs.indexOf(Math.min(...costs))]);
+}
+
+/** In each later round, every run grows by one token. `rowOf` gives a token's row in the cache, where 0 is padding. */
+export function laneFeeds(
+  { heads, keyHeads, headSize }: ModelConfig,
+  lanes: readonly Lane[],
+  rounds: number,
+  rowOf: (node: TokenNode) => number,
+): Record<string, Feed> {
+  const sharing = heads / keyHeads;
+  const pasts = lanes.map((lane) => lane.map(pastOf));
+  const columns = pasts.map((some) => new Map([...new Set(some.flat())].map((node, column) => [node, column])));
+  const past = Math.max(1, ...columns.map(({ size }) => size));
+  const slots = Math.max(...lanes.map((lane) => sum(lane.map(({ length }) => length))));
+  const keys = past + rounds * slots;
+  const pastRows = new Int32Array(lanes.length * keyHeads * past);
+  const mask = new Float32Array(lanes.length * slots * sharing * keys).fill(HIDDEN);
+  const [laneRows, slotOfRow]: number[][] = [[], []];
+  for (const [lane, runs] of lanes.entries()) {
+    for (const [node, column] of columns[lane]) {
+      for (let head = 0; head < keyHeads; head++) {
+        pastRows[(lane * keyHeads + head) * past + column] = rowOf(node) * keyHeads + head;
+      }
+    }
+    for (const [index, run] of runs.entries()) {
+      const visible = new Float32Array(keys).fill(HIDDEN);
+      for (const node of pasts[lane][index]) visible[columns[lane].get(node) as number] = 0;
+      for (const _ of run) {
+        const slot = laneRows.length;
+        for (const round of range(rounds)) visible[past + round * slots + (slot % slots)] = 0;
+        for (const head of range(sharing)) mask.set(visible, (slot * sharing + head) * keys);
+        laneRows.push(slotOfRow.length);
+        slotOfRow.push(slot);
+      }
+    }
+    while (laneRows.length < (lane + 1) * slots) laneRows.push(0);
+  }
+  const recent = range(rounds).map((round) => (round + 1) * slots);
+  return {
+    pastRows: { data: pastRows, dims: [lanes.length, keyHeads, past] },
+    laneRows: indexFeed(laneRows, [lanes.length, slots]),
+    slotOfRow: indexFeed(slotOfRow),
+    mask: { data: mask, dims: [lanes.length, 1, slots * sharing, keys] },
+    widths: sizeFeed(
+      recent.flatMap((width) => [past, width]),
+      [rounds, 2],
+    ),
+    ends: sizeFeed(
+      recent.map((width) => past + width),
+      [rounds, 1],
+    ),
+    noKeys: { data: new Float32Array(0), dims: [lanes.length, keyHeads, 0, headSize] },
+    byRound: sizeFeed([lanes.length, keyHeads, -1, slots, headSize]),
+    rounds: sizeFeed([rounds], []),
+  };
+}

@@ -1,0 +1,88 @@
+// The loss on the final hidden states, and its gradient. With p the probability of a target and μ the sampler's:
+//   SFT   loss = −Σ weight · log p
+//   GRPO  loss = −Σ weight · exp(clamp(log p − log μ, ±20))
+// An input chooses between them, so that both stages share one graph.
+import { backpropagate } from "../graph/backpropagate.ts";
+import { loop } from "../graph/loop.ts";
+import {
+  add,
+  clamp,
+  exp,
+  logProbabilityOf,
+  matmul,
+  multiply,
+  reshape,
+  subtract,
+  sumOver,
+} from "../graph/primitives.ts";
+import { type Feed, indexFeed, scalarFeed, sizeFeed } from "../graph/program.ts";
+import { concat, input, integers, operator, scalar, shapeOf, type Value, zeros } from "../graph/value.ts";
+import type { Target } from "./passes.ts";
+
+export type Objective = { kind: "sft" } | { kind: "grpo"; temperature: number };
+
+export interface HeadLoss {
+  loss: Value;
+  logProbabilities: Value;
+  toHidden: Value;
+  /** Only where the head trains. */
+  toHead?: Value;
+}
+
+const LOG_RATIO_LIMIT = 20;
+/** Logits exist for this many positions at a time. */
+const LOGIT_ROWS = 128;
+
+export function headLoss(hidden: Value, head: Value, trainsHead: boolean): HeadLoss {
+  const targets = input("targets", [null, 1], "int32");
+  const targetWeights = input("targetWeights", [null, 1]);
+  const sampled = input("samplerLogProbabilities", [null, 1]);
+  const usesRatio = input("usesRatio", []);
+  const inverseTemperature = input("inverseTemperature", []);
+  const trainedHead = trainsHead ? [head] : [];
+  const noRows = (width: number): Value => zeros(integers([0, width]), [null, width]);
+
+  const [loss, logProbabilities, toHidden, toHead] = loop(
+    input("rounds", [], "int64"),
+    [
+      zeros(integers([1, 1]), [1, 1]),
+      noRows(1),
+      noRows(hidden.shape[1] as number),
+      ...trainedHead.map((x) => zeros(shapeOf(x), x.shape)),
+    ],
+    (round, [lossSoFar, logProbabilitiesSoFar, toHiddenSoFar, toHeadSoFar]) => {
+      const start = multiply(reshape(round, [1]), integers([LOGIT_ROWS]));
+      const chunk = (x: Value): Value => operator("Slice", [x, start, add(start, integers([LOGIT_ROWS]))], x.shape);
+      const states = chunk(hidden);
+      const logits = matmul(multiply(states, inverseTemperature), head, { transposeRight: true });
+      const logProbability = logProbabilityOf(logits, chunk(targets));
+      const ratio = exp(clamp(subtract(logProbability, chunk(sampled)), LOG_RATIO_LIMIT));
+      const term = add(multiply(ratio, usesRatio), multiply(logProbability, subtract(scalar(1), usesRatio)));
+      const gain = sumOver(multiply(term, chunk(targetWeights)), [0]);
+      const [toStates, ...toHeads] = backpropagate([[gain, reshape(scalar(-1), [1, 1])]], [states, ...trainedHead]);
+      const state = [
+        subtract(lossSoFar, gain),
+        concat([logProbabilitiesSoFar, logProbability], 0),
+        concat([toHiddenSoFar, toStates], 0),
+        ...toHeads.map((gradient) => add(toHeadSoFar, gradient)),
+      ];
+      return { state };
+    },
+  );
+  return { loss, logProbabilities, toHidden, toHead };
+}
+
+export function targetFeeds(targets: readonly Target[], objective: Objective): Record<string, Feed> {
+  const dims = [targets.length, 1];
+  return {
+    targets: indexFeed(
+      targets.map(({ token }) => token),
+      dims,
+    ),
+    targetWeights: { data: Float32Array.from(targets, ({ weight }) => weight), dims },
+    samplerLogProbabilities: { data: Float32Array.from(targets, (target) => target.samplerLogProbability), dims },
+    usesRatio: scalarFeed(objective.kind === "grpo" ? 1 : 0),
+    inverseTemperature: scalarFeed(objective.kind === "grpo" ? 1 / objective.temperature : 1),
+    rounds: sizeFeed([Math.ceil(targets.length / LOGIT_ROWS)], []),
+  };
+}

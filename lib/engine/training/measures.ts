@@ -1,0 +1,41 @@
+import { sum } from "../../collections.ts";
+import type { Objective } from "./head-loss.ts";
+import type { Pass } from "./passes.ts";
+
+export interface BatchMeasures {
+  loss: number;
+  /** Tokens that count in the loss. */
+  tokens: number;
+  /** From sampler to trainer, a token. Null for SFT. */
+  kl: number | null;
+}
+
+export interface StepMeasures extends BatchMeasures {
+  gradientNorm: number;
+  skipped: boolean;
+}
+
+export function measurePass(
+  { targets }: Pass,
+  objective: Objective,
+  { loss, logProbabilities }: Record<"loss" | "logProbabilities", Float32Array>,
+): BatchMeasures {
+  const tokens = sum(targets.map(({ count }) => count));
+  const divergences = targets.map(({ count, samplerLogProbability }, index) => {
+    // r − 1 − log r has the divergence as its mean, and is never negative.
+    const logRatio = logProbabilities[index] - samplerLogProbability;
+    return count * (Math.expm1(logRatio) - logRatio);
+  });
+  return { loss: loss[0], tokens, kl: objective.kind === "grpo" ? sum(divergences) / tokens : null };
+}
+
+/** Of passes or shards that together are one batch. */
+export function sumMeasures(parts: readonly BatchMeasures[]): BatchMeasures {
+  const tokens = sum(parts.map((part) => part.tokens));
+  const divergence = sum(parts.map((part) => (part.kl ?? 0) * part.tokens));
+  return {
+    loss: sum(parts.map(({ loss }) => loss)),
+    tokens,
+    kl: parts.some(({ kl }) => kl !== null) ? divergence / tokens : null,
+  };
+}
