@@ -1,10 +1,13 @@
 import { describe, expect, test } from "vitest";
 import { range, sum } from "../../lib/collections.ts";
+import { attention } from "../../lib/engine/graph/attention.ts";
 import { backpropagate } from "../../lib/engine/graph/backpropagate.ts";
 import { derivatives } from "../../lib/engine/graph/derivatives.ts";
 import * as op from "../../lib/engine/graph/primitives.ts";
 import { compile, type Feed, indexFeed } from "../../lib/engine/graph/program.ts";
 import { input, operator, type Value } from "../../lib/engine/graph/value.ts";
+import { TokenNode } from "../../lib/engine/token-tree.ts";
+import { blockFeeds, blockInputs } from "../../lib/engine/training/tree-decoder.ts";
 import { randomStream } from "../../lib/random.ts";
 import { relativeError } from "../../scripts/bench/parity/error.ts";
 import { RUNTIME } from "../support/models.ts";
@@ -34,9 +37,11 @@ const products = BOTH.flatMap((transposeLeft) =>
   BOTH.flatMap((transposeRight): Case[] => {
     const [left, right] = [transposeLeft ? "4x3?" : "3?x4", transposeRight ? "5x4" : "4x5"];
     const options = { transposeLeft, transposeRight, scale: 0.7 };
-    return [`${left} ${right}`, `${left} ${right} 5`, `${left} ${right} 3?x5`, `2x${left} 2x${right}`].map(
-      (shapes) => ({ name: JSON.stringify(options), shapes, build: (a, b, plus) => op.matmul(a, b, options, plus) }),
-    );
+    return [`${left} ${right}`, `2x${left} 2x${right}`].map((shapes) => ({
+      name: JSON.stringify(options),
+      shapes,
+      build: (a, b) => op.matmul(a, b, options),
+    }));
   }),
 );
 
@@ -46,13 +51,19 @@ function rotated(x: Value): Value {
 }
 const table = (of: (angle: number) => number): Feed => ({ data: numbers(6, "angles").map(of), dims: [3, 2] });
 
+function rowsOfTree(...sequences: number[][]) {
+  const root = new TokenNode();
+  for (const tokens of sequences) root.extend(tokens);
+  return new Map(root.descendants().map((node, row) => [node, row]));
+}
+
 const CASES: Record<op.Primitive, Case[]> = {
   add: [...on(op.add, ...BROADCASTS), ...on((x) => op.add(x, x), "3?x4")],
   subtract: on(op.subtract, ...BROADCASTS),
   multiply: [...on(op.multiply, ...BROADCASTS), ...on((x) => op.multiply(x, op.exp(x)), "3?x4")],
   exp: on(op.exp, "3?x4"),
   clamp: on((x) => op.clamp(x, 1), "5?x4"),
-  silu: on(op.silu, "5?x4"),
+  gate: on(op.gate, "5?x4 5?x4"),
   softmax: on(op.softmax, "3?x5", "2x3?x4?"),
   logProbabilityOf: [
     {
@@ -70,18 +81,20 @@ const CASES: Record<op.Primitive, Case[]> = {
     shapes: "2x3?x4",
     build: (x) => op.transpose(x, [...order].map(Number)),
   })),
-  gatherRows: BOTH.map((distinct) => ({
-    name: distinct ? "distinct rows" : "repeated rows",
-    shapes: "5?x3",
-    build: (x) => op.gatherRows(x, indices("rows"), { distinct }),
-    feeds: { rows: indexFeed(distinct ? [4, 0, 2] : [4, 0, 4, 2, 4, 0]) },
-  })),
-  joinRows: [
+  gatherRows: [
     {
-      name: "unequal parts",
-      shapes: "2?x3 1?x3 3?x3",
-      build: (...parts) => op.joinRows(parts, ["first", "second", "third"].map(indices)),
-      feeds: { first: indexFeed([0, 1]), second: indexFeed([2]), third: indexFeed([3, 4, 5]) },
+      name: "repeated rows",
+      shapes: "5?x3",
+      build: (x) => op.gatherRows(x, indices("rows")),
+      feeds: { rows: indexFeed([4, 0, 4, 2, 4, 0]) },
+    },
+  ],
+  attention: [
+    {
+      name: "a tree, with two heads to a key",
+      shapes: "9?x8 9?x4 9?x4",
+      build: (...operands) => attention(operands, { heads: 4, keyHeads: 2, headSize: 2 }, blockInputs()),
+      feeds: blockFeeds(rowsOfTree([1, 2, 3, 4, 5], [1, 2, 6, 7], [1, 8], [9])),
     },
   ],
   rmsNorm: on((x, weight) => op.rmsNorm(x, weight, 0.1), "3?x6 6"),

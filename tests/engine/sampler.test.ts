@@ -1,11 +1,13 @@
 import { beforeAll, expect, test } from "vitest";
 import { mean, range, sum } from "../../lib/collections.ts";
 import { compile, type Program } from "../../lib/engine/graph/program.ts";
-import { weightFeeds } from "../../lib/engine/model/decoder.ts";
+import { input } from "../../lib/engine/graph/value.ts";
 import { splitFlat, trainableTensors } from "../../lib/engine/model/parameters.ts";
-import { drawToken } from "../../lib/engine/sampling/draw.ts";
-import { type Sample, type SampleRequest, Sampler, SamplingSession } from "../../lib/engine/sampling/sampler.ts";
+import { weightsOf } from "../../lib/engine/model/weights.ts";
+import { draw } from "../../lib/engine/sampling/draw.ts";
+import { MOST_ROUNDS, type Sample, type SampleRequest, Sampler } from "../../lib/engine/sampling/sampler.ts";
 import { type SamplingOutput, samplingGraph } from "../../lib/engine/sampling/sampling-graph.ts";
+import { SamplingSession } from "../../lib/engine/sampling/session.ts";
 import { type LossOutput, lossFeeds, lossGraph } from "../../lib/engine/training/loss-graph.ts";
 import { packPasses } from "../../lib/engine/training/passes.ts";
 import { Trainer } from "../../lib/engine/training/trainer.ts";
@@ -18,26 +20,29 @@ let sampling: Program<SamplingOutput>;
 let training: Program<LossOutput>;
 
 beforeAll(async () => {
-  sampling = await compile(samplingGraph(model), RUNTIME);
+  sampling = await compile(samplingGraph(model, weightsOf(model), false), RUNTIME);
   training = await compile(lossGraph(model), RUNTIME);
   return () => Promise.all([sampling.release(), training.release()]);
 });
 
-/** A session, and the size of each pass that it has run. */
+/** A session, and the size of each run that it has made. */
 function watchedSession() {
-  const passes: { lanes: number; tokens: number }[] = [];
-  const run: typeof sampling.run = (feeds) => {
-    passes.push({ lanes: feeds.laneRows.dims[0], tokens: feeds.tokens.data.length });
-    return sampling.run(feeds);
+  const passes = [];
+  const run: typeof sampling.run = async (feeds, wanted) => {
+    const outputs = await sampling.run(feeds, wanted);
+    const [lanes, , pastKeys] = feeds.pastRows.dims;
+    const computed = outputs.fresh0.length / (model.config.keyHeads * model.config.headSize);
+    passes.push({ sequences: feeds.rows.data.length, keys: lanes * pastKeys, tokens: computed });
+    return outputs;
   };
-  return { passes, session: new SamplingSession(model, { ...sampling, run }, weights) };
+  return { passes, session: new SamplingSession(model.config, { ...sampling, run }, weights, MOST_ROUNDS) };
 }
 
 async function expectTrainerAgrees(requests: SampleRequest[], samples: Sample[]) {
   for (const [index, { context }] of requests.entries()) {
     const [pass] = packPasses([{ completions: [{ context, ...samples[index] }], weight: 1 }], 1);
     const feeds = lossFeeds(model.config, pass, { kind: "grpo", temperature: OPTIONS.temperature });
-    const { logProbabilities } = await training.run({ ...weightFeeds(model, weights), ...feeds });
+    const { logProbabilities } = await training.run({ weights, ...feeds });
     const gaps = samples[index].logProbabilities.map((own, place) => Math.abs(own - logProbabilities[place]));
     expect(gaps).toHaveLength(logProbabilities.length);
     expect(Math.max(...gaps)).toBeLessThan(1e-4);
@@ -54,7 +59,7 @@ const MIXED: SampleRequest[] = [
   { context: [5], maxTokens: 60 },
 ].map((request, index) => ({ ...request, key: [index] }));
 
-test("lanes that end at different times, and outgrow their cache, give the trainer's log-probabilities", async () => {
+test("sequences that end at different times, over several runs, give the trainer's log-probabilities", async () => {
   const samples = await watchedSession().session.sample(MIXED, OPTIONS);
   expect(samples.map(({ tokens }) => tokens.length)).toEqual(MIXED.map(({ maxTokens }) => maxTokens));
   await expectTrainerAgrees(MIXED, samples);
@@ -69,7 +74,7 @@ test("a context that takes several waves of prefill gives the trainer's log-prob
   }));
   const { session, passes } = watchedSession();
   await expectTrainerAgrees(requests, await session.sample(requests, OPTIONS));
-  expect(passes.map(({ tokens }) => tokens)).toEqual([768, 32, 27, 2, 2]);
+  expect(passes.map(({ tokens }) => tokens)).toEqual([256, 256, 256, 32, 27, 4]);
 });
 
 test("tokens depend on neither the batch size nor the order, and end at a stop token", async () => {
@@ -105,17 +110,53 @@ test("temperature 0 takes the likeliest token, and a request with no room gets n
   expect(samples.map(({ tokens }) => tokens)).toEqual([[likeliest], [likeliest], [], []]);
 });
 
-test("each token is drawn for its share of the quantiles", () => {
-  const draws = range(8).map((eighth) => drawToken(Float32Array.of(0, 0.25, 0, 0.625, 0.125), eighth / 8));
-  expect(draws).toEqual([1, 1, 3, 3, 3, 3, 3, 4]);
+test("a group reads one copy of its prompt's keys", async () => {
+  const { session, passes } = watchedSession();
+  const prompts = range(2).map((key) => [key, ...randomTokens(200, key)]);
+  const requests = prompts.flatMap((context, group) =>
+    range(8).map((key) => ({ context, key: [group, key], maxTokens: 8 })),
+  );
+  await expectTrainerAgrees(requests, await session.sample(requests, { ...OPTIONS, batch: 16 }));
+  expect(passes.at(-1)).toEqual({ sequences: 16, keys: 2 * 200, tokens: 16 * 8 });
 });
 
-test("T11: no more lanes are decoded at group size 16 than at 2", async () => {
+test("sequences that stop leave the batch, and a later turn can build on what they computed", async () => {
+  const { session, passes } = watchedSession();
+  const options = { ...OPTIONS, stopTokens: [3, 9, 20] };
+  const first = range(8).map((key) => ({ context: SYSTEM, key: [key], maxTokens: 90 }));
+  const replies = await session.sample(first, options);
+  const lengths = replies.map(({ tokens }) => tokens.length);
+  expect(sum(passes.slice(1).map(({ tokens }) => tokens))).toBeLessThan(1.34 * sum(lengths));
+  expect(8 * Math.max(...lengths)).toBeGreaterThan(1.5 * sum(lengths));
+  const second = first.map((request, key) => ({ ...request, context: [...SYSTEM, ...replies[key].tokens, 1, 2] }));
+  await expectTrainerAgrees(second, await session.sample(second, options));
+});
+
+test("each token is drawn for its share of the quantiles, and one of no probability never", async () => {
+  const shares = { 1: 0.125, 127: 0.375, 256: 0.25, 299: 0.25 };
+  const grid = range(64).flatMap((cell) => [Math.floor(cell / 8) / 8, (cell % 8) / 8]);
+  const quantiles = Float32Array.of(...grid, 1 - 2 ** -23, 1 - 2 ** -23);
+  const inputs = [input("probabilities", [null, 300]), input("rowNumbers", [null, 1]), input("quantiles", [null, 2])];
+  const program = await compile(draw(...inputs), RUNTIME);
+  const { tokens, chances } = await program.run({
+    probabilities: { data: Float32Array.from(range(65 * 300), (index) => shares[index % 300] ?? 0), dims: [65, 300] },
+    rowNumbers: { data: Float32Array.from(range(65)), dims: [65, 1] },
+    quantiles: { data: quantiles, dims: [65, 2] },
+  });
+  await program.release();
+  for (const [token, share] of Object.entries(shares)) {
+    expect(tokens.slice(0, 64).filter((drawn) => drawn === Number(token))).toHaveLength(64 * share);
+  }
+  expect(tokens[64]).toBe(299);
+  expect([...chances]).toEqual([...tokens].map((token) => shares[token]));
+});
+
+test("T11: no more sequences are decoded at group size 16 than at 2", async () => {
   for (const size of [2, 16]) {
     const { session, passes } = watchedSession();
     const requests = range(size).map((key) => ({ context: SYSTEM, key: [key], maxTokens: 3 }));
     expect(await session.sample(requests, { ...OPTIONS, batch: 2 })).toHaveLength(size);
-    expect(Math.max(...passes.map(({ lanes }) => lanes))).toBe(2);
+    expect(Math.max(...passes.map(({ sequences }) => sequences))).toBe(2);
     expect(Math.max(...passes.map(({ tokens }) => tokens))).toBe(SYSTEM.length - 1);
   }
 });
@@ -131,9 +172,10 @@ test("T6: logits [2, 0] at temperature 0.5 give −0.01815 in sampler and traine
     await Sampler.open(twoTokens.model, RUNTIME),
     await Trainer.open(twoTokens.model, RUNTIME),
   ];
-  const [{ tokens, logProbabilities }] = await sampler
-    .session(set)
-    .sample([{ context: [1], key: [0], maxTokens: 400 }], { ...OPTIONS, temperature: 0.5 });
+  const [{ tokens, logProbabilities }] = await (await sampler.session(set)).sample(
+    [{ context: [1], key: [0], maxTokens: 400 }],
+    { ...OPTIONS, temperature: 0.5 },
+  );
   expect(logProbabilities[tokens.indexOf(0)]).toBeCloseTo(-0.01815, 5);
   expect(logProbabilities[tokens.indexOf(1)]).toBeCloseTo(-4.01815, 4);
   expect(mean(tokens)).toBeLessThan(0.04);

@@ -1,5 +1,7 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { range, sum } from "../../lib/collections.ts";
+import { startingWeights } from "../../lib/engine/model/initialize.ts";
+import { Sampler } from "../../lib/engine/sampling/sampler.ts";
 import { freshOptimizer } from "../../lib/engine/training/adamw.ts";
 import type { Objective } from "../../lib/engine/training/loss-graph.ts";
 import { type Completion, type Example, packPasses } from "../../lib/engine/training/passes.ts";
@@ -8,6 +10,7 @@ import { grpoExamples } from "../../lib/training/grpo.ts";
 import { sftExamples } from "../../lib/training/sft.ts";
 import { relativeError } from "../../scripts/bench/parity/error.ts";
 import { RUNTIME, randomTokens, smallModel } from "../support/models.ts";
+import { watchOperators } from "../support/operators.ts";
 
 const SFT: Objective = { kind: "sft" };
 const GRPO: Objective = { kind: "grpo", temperature: 0.8 };
@@ -140,4 +143,60 @@ test("T11: a pass is no larger at group size 16 than at 2", () => {
   };
   expect(passSizes(2)).toEqual([100]);
   expect(passSizes(16)).toEqual(range(8).map(() => 100));
+});
+
+test("passes are cut between groups, in whatever order their rollouts come", () => {
+  const examples = range(8).map((index) => ({
+    completions: [turn([index % 2, ...randomTokens(99, index % 2)], [index, ...randomTokens(10, index)])],
+    weight: 1,
+  }));
+  expect(packPasses(examples, 270).map(({ nodes }) => nodes.length)).toEqual([140, 140]);
+});
+
+describe.each([null, { rank: 2, alpha: 4, layers: 3 }])("with lora %j", (lora) => {
+  const { model, weights } = smallModel({ num_hidden_layers: 4 }, lora);
+  const examples = range(3).map((key) => ({
+    completions: [turn(randomTokens(30, "prompt"), randomTokens(12, key))],
+    weight: key - 0.7,
+  }));
+
+  test("short of memory, layers are computed twice, and the gradient has the same bits", async () => {
+    const results = [];
+    for (const memoryBytes of [RUNTIME.memoryBytes, 1]) {
+      const { result, operators } = await watchOperators(async () => {
+        const trainer = await Trainer.open(model, { ...RUNTIME, memoryBytes });
+        const { gradient } = await trainer.gradient(weights, { examples, objective: GRPO, microBatchTokens: 500 });
+        await trainer.release();
+        return gradient;
+      });
+      results.push({ result, norms: operators.filter(({ name }) => name === "SimplifiedLayerNormalization").length });
+    }
+    expect(results[1].norms).toBeGreaterThan(results[0].norms);
+    expect(results[1].result).toEqual(results[0].result);
+  });
+
+  test("a value head has the Bradley-Terry loss, and learns which response is better", async () => {
+    const judge = { ...model, valueHead: true };
+    const [trainer, sampler] = [await Trainer.open(judge, RUNTIME), await Sampler.open(judge, RUNTIME)];
+    const pairs = [
+      [1, 5, 5, 2, 6, 0],
+      [1, 6, 2, 5, 5, 0],
+    ];
+    const batch = {
+      examples: pairs.map((context, better) => ({ completions: [{ context, tokens: [better] }], weight: 0.5 })),
+      objective: SFT,
+      microBatchTokens: 64,
+    };
+    const lossOf = async (some: Float32Array) => {
+      const session = await sampler.session(some);
+      const [first, second] = [await session.distribution(pairs[0]), await session.distribution(pairs[1])];
+      expect(first).toHaveLength(2);
+      return -(Math.log(first[0]) + Math.log(second[1])) / 2;
+    };
+    let state = freshOptimizer(startingWeights(judge, 0));
+    expect((await trainer.gradient(state.weights, batch)).loss).toBeCloseTo(await lossOf(state.weights), 5);
+    for (const _ of range(40)) ({ state } = await trainer.step(state, batch, UPDATE));
+    expect(await lossOf(state.weights)).toBeLessThan(0.1);
+    await Promise.all([trainer.release(), sampler.release()]);
+  });
 });

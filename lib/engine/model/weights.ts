@@ -1,6 +1,6 @@
 // A model's tensors as values of a graph. Trained ones are cut from the flat input `weights`; frozen ones are mapped.
 import { matmul, reshape } from "../graph/primitives.ts";
-import { external, input, integers, split, type Value } from "../graph/value.ts";
+import { external, input, integers, operator, type Value } from "../graph/value.ts";
 import { baseTensors, type Model, sizeOf, trainableTensors, VALUE_HEAD } from "./parameters.ts";
 import { findTensor, indexTensors } from "./safetensors.ts";
 
@@ -18,9 +18,15 @@ export function headName({ config, valueHead }: Model): string {
 }
 
 export function weightsOf(model: Model): Weights {
-  const specs = trainableTensors(model);
-  const parts = split(input("weights", [null]), integers(specs.map(sizeOf)), specs.length, 0);
-  const trainable = new Map(specs.map(({ name, shape }, index) => [name, reshape(parts[index], shape)]));
+  const flat = input("weights", [null]);
+  const trainable = new Map<string, Value>();
+  let end = 0;
+  // One Split would bind more buffers than a WebGPU shader may.
+  for (const spec of trainableTensors(model)) {
+    const part = operator("Slice", [flat, integers([end]), integers([end + sizeOf(spec)])], [null]);
+    trainable.set(spec.name, reshape(part, spec.shape));
+    end += sizeOf(spec);
+  }
   const tensors = new Map(trainable);
   if (model.lora) {
     const index = indexTensors([model.weightsFile]);

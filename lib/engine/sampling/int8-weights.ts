@@ -2,17 +2,19 @@
 import { appendFile, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { transpose } from "../graph/primitives.ts";
+import { multiply, transpose } from "../graph/primitives.ts";
 import { compile, type Program, type RuntimeOptions } from "../graph/program.ts";
-import { cast, type ElementType, external, input, operator, type Value } from "../graph/value.ts";
+import { DATA_TYPES, type ElementType, external, input, operator, scalar, type Value } from "../graph/value.ts";
 import { baseTensors, type Model, type TensorSpec } from "../model/parameters.ts";
 import { bytesOf, findTensor, indexTensors, readTensor } from "../model/safetensors.ts";
 import { headName, type Weights, weightsOf } from "../model/weights.ts";
 import { int8Product, largestSafeWeight, scaleRows } from "./int8.ts";
 
 function roundingGraph(width: number, most: number): Record<"matrix" | "scales", Value> {
-  const { steps, scales } = scaleRows(input("weight", [null, width]), most);
-  return { matrix: transpose(cast(operator("Round", [steps], steps.shape), "int8"), [1, 0]), scales };
+  const { unit, scales } = scaleRows(input("weight", [null, width]));
+  const step = scalar(1 / most);
+  const matrix = operator("QuantizeLinear", [unit, step], unit.shape, { output_dtype: DATA_TYPES.int8 }, "int8");
+  return { matrix: transpose(matrix, [1, 0]), scales: multiply(scales, step) };
 }
 
 /** Each matrix and its scales, as regions of `file`. */

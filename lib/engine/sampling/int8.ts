@@ -7,6 +7,7 @@ import { compile, type RuntimeOptions } from "../graph/program.ts";
 import { cast, constant, input, integers, operator, scalar, type Value } from "../graph/value.ts";
 
 const MIXED_CHANNELS = (process.env.MIX ?? "64,32,16,8,4,2,1").split(",").map(Number);
+const STEP = scalar(1 / 127);
 const ZERO_POINT = constant(Uint8Array.of(128), "uint8", []);
 
 function hadamard(size: number): Value {
@@ -15,26 +16,20 @@ function hadamard(size: number): Value {
   return constant(Float32Array.from(entries), "float32", [size, size]);
 }
 
-/** x, turned, is `steps` × `scales`, where steps lie within ±`most` and are not yet rounded. */
-export function scaleRows(x: Value, most: number): { steps: Value; scales: Value } {
+/** x, turned, is `unit` × `scales`, where `unit` lies within ±1. A row of zeros has scale 0, whatever it rounds to. */
+export function scaleRows(x: Value): { unit: Value; scales: Value } {
   const size = MIXED_CHANNELS.find((channels) => (x.shape[1] as number) % channels === 0) as number;
   const turned = reshape(matmul(reshape(x, [null, size]), hadamard(size)), [null, x.shape[1]]);
-  const extreme = (op: string): Value => operator(op, [turned, integers([1])], [null, 1]);
-  const largest = operator(
-    "Max",
-    [extreme("ReduceMax"), operator("Neg", [extreme("ReduceMin")], [null, 1]), scalar(1e-30)],
-    [null, 1],
-  );
-  const scales = multiply(largest, scalar(1 / most));
-  return { steps: multiply(turned, elementwise("Div", scalar(1), scales)), scales };
+  const scales = operator("ReduceMax", [operator("Abs", [turned], turned.shape), integers([1])], [null, 1]);
+  return { unit: elementwise("Div", turned, scales), scales };
 }
 
 /** Rounds an input once, for all the matrices that it meets. Each is [inputs, outputs], with a scale for each output. */
 export function int8Product(x: Value): (matrix: Value, matrixScales: Value) => Value {
-  const { steps, scales } = scaleRows(x, 127);
-  const rounded = operator("QuantizeLinear", [steps, scalar(1), ZERO_POINT], x.shape, {}, "uint8");
+  const { unit, scales } = scaleRows(x);
+  const rounded = operator("QuantizeLinear", [unit, STEP, ZERO_POINT], x.shape, {}, "uint8");
   return (matrix, matrixScales) => {
-    const inputs = [rounded, matrix, scalar(1), matrixScales, ZERO_POINT];
+    const inputs = [rounded, matrix, STEP, matrixScales, ZERO_POINT];
     const shape = [null, matrix.shape[1]];
     return multiply(operator("com.microsoft.MatMulIntegerToFloat", inputs, shape, {}, "float32"), scales);
   };

@@ -12,7 +12,7 @@ import { cheapestCuts } from "../partition.ts";
 import { TokenNode } from "../token-tree.ts";
 
 /** More blocks skip more hidden pairs, and make a graph that is slower to load. */
-const BLOCKS = Number(process.env.BLOCKS ?? 8);
+const BLOCKS = 6;
 /** Besides the starts of branches, a cut may fall on this many evenly spaced tokens. */
 const CUT_CHOICES = 32;
 
