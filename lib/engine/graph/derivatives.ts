@@ -2,13 +2,13 @@ import { range } from "../../collections.ts";
 import { attentionGradients } from "./attention.ts";
 import {
   add,
+  elementwise,
   matmul,
   multiply,
   type Primitive,
   type PrimitiveOptions,
   reshape,
   rotate,
-  softmax,
   subtract,
   sumOver,
   swish,
@@ -64,8 +64,8 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
     const expected = sumOver(multiply(gradient, result), lastAxis(result));
     return [multiply(result, subtract(gradient, expected))];
   },
-  logProbabilityOf: (gradient, [logits], { targets }) => {
-    const spread = multiply(softmax(logits), unary("Neg", gradient));
+  logProbabilityOf: (gradient, [logits], { targets, probabilities }) => {
+    const spread = multiply(probabilities, unary("Neg", gradient));
     return [operator("ScatterElements", [spread, targets, gradient], logits.shape, { axis: 1, reduction: "add" })];
   },
   sumOver: (gradient, [x]) => [operator("Expand", [gradient, shapeOf(x)], x.shape)],
@@ -85,11 +85,13 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
     ),
   ],
   gatherRows: (gradient, [x], { rows }) => [scatterRows(gradient, x, rows)],
-  rmsNorm: (gradient, [x, weight], { inverseSize }, result) => {
-    const along = operator("ReduceMean", [multiply(gradient, result), integers(lastAxis(x))], inverseSize.shape);
-    const scaled = multiply(gradient, inverseSize);
+  rmsNorm: (gradient, [x, weight], { epsilon }, result) => {
+    const meanOf = (value: Value): Value => operator("ReduceMean", [value, integers(lastAxis(x))], x.shape.with(-1, 1));
+    // The forward operator can give the size as well, but on WebGPU gives it wrong.
+    const square = add(meanOf(multiply(x, x)), scalar(epsilon));
+    const scaled = multiply(gradient, elementwise("Div", scalar(1), unary("Sqrt", square)));
     return [
-      subtract(multiply(scaled, weight), multiply(x, multiply(along, multiply(inverseSize, inverseSize)))),
+      subtract(multiply(scaled, weight), multiply(x, elementwise("Div", meanOf(multiply(gradient, result)), square))),
       unbroadcast(multiply(scaled, x), weight),
     ];
   },

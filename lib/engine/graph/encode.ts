@@ -21,6 +21,9 @@ function needsOf({ node }: Value): readonly Value[] {
   return node.kind === "operator" ? [...node.inputs, ...bodiesOf(node).flatMap(({ outputs }) => outputs)] : [];
 }
 
+/** Every value that the outputs rest on, loop bodies included. */
+export const valuesUnder = (outputs: Record<string, Value>): Value[] => postOrder(Object.values(outputs), needsOf);
+
 class Encoder {
   readonly inputs: Onnx.IValueInfoProto[] = [];
   readonly initializers: Onnx.ITensorProto[] = [];
@@ -32,8 +35,7 @@ class Encoder {
 
   private readonly resultNames = new Map<Node, string>();
 
-  constructor(roots: readonly Value[]) {
-    const values = postOrder(roots, needsOf);
+  constructor(values: readonly Value[]) {
     const bodies = values.flatMap(({ node }) => (node.kind === "operator" ? bodiesOf(node) : []));
     for (const { node } of bodies.flatMap(({ inputs }) => inputs)) this.inner.add(node);
     for (const { node } of values) {
@@ -121,7 +123,7 @@ class Encoder {
 }
 
 export function encodeModel(outputs: Record<string, Value>): { bytes: Uint8Array; weightsFolder: string | undefined } {
-  const encoder = new Encoder(Object.values(outputs));
+  const encoder = new Encoder(valuesUnder(outputs));
   const graph = { ...encoder.graph(outputs, false), input: encoder.inputs, initializer: encoder.initializers };
   const opsetImport = [{ version: 21 }, { domain: CONTRIB, version: 1 }];
   return {

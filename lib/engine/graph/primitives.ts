@@ -1,6 +1,6 @@
 // The differentiable operations. Each has a rule in derivatives.ts, or the project does not compile.
 import type { Attended } from "./attention.ts";
-import { integers, operator, operatorOfMany, type Shape, scalar, type Value } from "./value.ts";
+import { integers, operator, type Shape, scalar, type Value } from "./value.ts";
 
 type None = Record<string, never>;
 
@@ -25,13 +25,13 @@ export interface PrimitiveOptions {
   clamp: { limit: number };
   gate: None;
   softmax: None;
-  logProbabilityOf: { targets: Value };
+  logProbabilityOf: { targets: Value; probabilities: Value };
   sumOver: { axes: readonly number[] };
   matmul: Product;
   reshape: None;
   transpose: { order: readonly number[] };
   gatherRows: { rows: Value };
-  rmsNorm: { inverseSize: Value };
+  rmsNorm: { epsilon: number };
   attention: Attended;
   rotate: { angles: Angles; heads: number };
 }
@@ -99,9 +99,12 @@ export function softmax(x: Value): Value {
 
 /** Logits [n, vocabulary] and targets [n, 1] give log-probabilities [n, 1]. */
 export function logProbabilityOf(logits: Value, targets: Value): Value {
-  const all = operator("LogSoftmax", [logits], logits.shape);
-  const picked = operator("GatherElements", [all, targets], targets.shape, { axis: 1 });
-  return tracked("logProbabilityOf", [logits], { targets }, picked);
+  const probabilities = softmax(logits);
+  const largest = (x: Value): Value => operator("ReduceMax", [x, integers([1])], targets.shape);
+  const picked = operator("GatherElements", [logits, targets], targets.shape, { axis: 1 });
+  // Measured from the likeliest token, whose probability cannot underflow. WebGPU has no LogSoftmax.
+  const result = add(subtract(picked, largest(logits)), operator("Log", [largest(probabilities)], targets.shape));
+  return tracked("logProbabilityOf", [logits], { targets, probabilities }, result);
 }
 
 /** The summed axes stay, with size 1. */
@@ -141,9 +144,8 @@ export function gatherRows(x: Value, rows: Value): Value {
 
 export function rmsNorm(x: Value, weight: Value, epsilon: number): Value {
   const attributes = { axis: -1, epsilon: { float: epsilon } };
-  const shapes = [x.shape, x.shape.with(-1, 1)];
-  const [normed, inverseSize] = operatorOfMany("SimplifiedLayerNormalization", [x, weight], shapes, attributes);
-  return tracked("rmsNorm", [x, weight], { inverseSize }, normed);
+  const normed = operator("SimplifiedLayerNormalization", [x, weight], x.shape, attributes);
+  return tracked("rmsNorm", [x, weight], { epsilon }, normed);
 }
 
 /** Rotary position embedding of x [tokens, heads × headSize], each head rotated in halves. */

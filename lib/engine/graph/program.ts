@@ -1,9 +1,10 @@
 // Runs graphs. This is the only file that loads onnxruntime.
 import type { Tensor } from "onnxruntime-node";
 import type { Device } from "../../../schemas/settings-engine.ts";
-import { encodeModel } from "./encode.ts";
+import { encodeModel, valuesUnder } from "./encode.ts";
 import { missingDevice } from "./missing-device.ts";
 import type { Value } from "./value.ts";
+import { spellForWebgpu } from "./webgpu.ts";
 
 export interface Feed {
   data: Float32Array | Int32Array | BigInt64Array;
@@ -59,6 +60,7 @@ export async function compile<Output extends string, Held extends Output = never
   process.env.ORT_DISABLE_TELEMETRY = "1";
   const ort = await import("onnxruntime-node");
   const { device, threads } = runtime;
+  if (device === "webgpu") spellForWebgpu(valuesUnder(outputs));
   const { bytes, weightsFolder } = encodeModel(outputs);
   const resident = holdsVectors(runtime) ? held : [];
   const session = await ort.InferenceSession.create(bytes, {

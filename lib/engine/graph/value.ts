@@ -87,17 +87,6 @@ export function operator(
   return { node: { kind: "operator", op, inputs, attributes, outputCount: 1 }, output: 0, type, shape };
 }
 
-/** A bare operator with one float32 result for each shape. */
-export function operatorOfMany(
-  op: string,
-  inputs: readonly Value[],
-  shapes: readonly Shape[],
-  attributes: Record<string, Attribute> = {},
-): Value[] {
-  const node: Operator = { kind: "operator", op, inputs, attributes, outputCount: shapes.length };
-  return shapes.map((shape, output) => ({ node, output, type: "float32", shape }));
-}
-
 export function cast(x: Value, type: ElementType): Value {
   return operator("Cast", [x], x.shape, { to: DATA_TYPES[type] }, type);
 }
@@ -108,7 +97,19 @@ export function concat(parts: readonly Value[], axis: number): Value {
 
 /** Cuts an axis into `count` parts, whose lengths `sizes` holds. */
 export function split(x: Value, sizes: Value, count: number, axis: number): Value[] {
-  return operatorOfMany("Split", [x, sizes], Array(count).fill(x.shape.with(axis, null)), { axis });
+  const node: Operator = {
+    kind: "operator",
+    op: "Split",
+    inputs: [x, sizes],
+    attributes: { axis },
+    outputCount: count,
+  };
+  return Array.from({ length: count }, (_, output) => ({
+    node,
+    output,
+    type: x.type,
+    shape: x.shape.with(axis, null),
+  }));
 }
 
 export function gather(x: Value, indexes: Value, axis: number): Value {
@@ -122,5 +123,5 @@ export function shapeOf(value: Value): Value {
 }
 
 export function zeros(shape: Value, known: Shape): Value {
-  return operator("ConstantOfShape", [shape], known, {}, "float32");
+  return operator("Expand", [scalar(0), shape], known);
 }
