@@ -10,10 +10,10 @@ export type Precision = z.infer<typeof Precision>;
 export const EngineSettings = z.strictObject({
   device: Device.default("cpu").describe("`cpu`, `webgpu` or `cuda`; changes only rounding"),
   sampler: Precision.default("int8").describe(
-    "How training rollouts read frozen weights: `int8` is faster, `exact` matches the trainer",
+    "How training rollouts read frozen weights on a CPU: `int8` is faster, `exact` matches the trainer",
   ),
   threads: count.nullable().default(null).describe("Null for every core"),
-  microBatchTokens: count.default(1024).describe("Tokens in one forward and backward pass; changes only rounding"),
+  microBatchTokens: count.default(1536).describe("Tokens in one forward and backward pass; changes only rounding"),
   samplingBatch: count.default(16).describe("Sequences decoded at once; changes only rounding"),
   memoryGb: z
     .number()

@@ -1,13 +1,12 @@
 // What the engine's parts take, in bytes, and the choices that follow from it. docs/engine.md has measured peaks.
 import type { Device } from "../../schemas/settings-engine.ts";
-import type { ModelConfig } from "./model/config.ts";
 import { baseTensors, type Model, totalSize, trainableTensors } from "./model/parameters.ts";
 
 type Shape = Omit<Model, "weightsFile">;
 
 const FLOAT = 4;
 /** Packed weights make a step a tenth faster, for a copy in each direction. By size, so that all workers round alike. */
-const MOST_PACKED_WEIGHTS = Number(process.env.PACK ?? 200e6);
+const MOST_PACKED_WEIGHTS = 200e6;
 
 const frozenWeights = ({ config, lora }: Shape): number => (lora ? totalSize(baseTensors(config)) : 0);
 
@@ -31,9 +30,8 @@ export function activationBytes({ config, lora }: Shape, tokens: number, depth: 
   return FLOAT * tokens * (kept + 2 * layer);
 }
 
-/** Of the keys and values of one token. */
-export const cacheBytes = ({ layers, keyHeads, headSize }: ModelConfig): number =>
-  FLOAT * 2 * layers * keyHeads * headSize;
-
-/** The sampler's own copy of the frozen weights. */
-export const samplerBytes = (model: Shape, int8: boolean): number => (int8 ? 1 : FLOAT) * frozenWeights(model);
+/** With this many tokens in its cache, each of which is held twice while it is read. Evaluation samples in float32. */
+export function samplerBytes(model: Shape, tokens: number): number {
+  const { layers, keyHeads, headSize } = model.config;
+  return FLOAT * (frozenWeights(model) + 2 * tokens * 2 * layers * keyHeads * headSize);
+}

@@ -5,8 +5,9 @@ import { join } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import type { Settings } from "../../schemas/settings.ts";
 import type { RuntimeOptions } from "../engine/graph/program.ts";
+import { activationBytes, samplerBytes, trainerBytes } from "../engine/memory.ts";
 import type { ModelConfig } from "../engine/model/config.ts";
-import { baseTensors, type Lora, totalSize, trainableTensors } from "../engine/model/parameters.ts";
+import { type Lora, totalSize, trainableTensors } from "../engine/model/parameters.ts";
 import { type FetchOptions, fetchModelFiles } from "./hub.ts";
 import { collectModelFiles, type ModelFiles } from "./model-files.ts";
 
@@ -30,18 +31,13 @@ export function runtimeOf({ engine }: Pick<Settings, "engine">): RuntimeOptions 
   };
 }
 
-/** An estimate of the engine's peak, in bytes. */
+/** An estimate of the least that the engine's peak can be, in bytes. */
 export function memoryNeeded(config: ModelConfig, settings: Settings): number {
-  const lora = loraOf(settings);
+  const model = { config, lora: loraOf(settings) };
   const { engine, agent } = settings;
-  const frozen = lora ? totalSize(baseTensors(config)) * 2 : 0;
-  // Weights, gradient and two moments, before and after an update.
-  const trained = 10 * totalSize(trainableTensors({ config, lora }));
   const tokens = Math.max(engine.microBatchTokens, agent.maxTokens);
-  const layers = Math.min(config.layers, lora?.layers ?? config.layers);
-  const activations = layers * tokens * (8 * config.width + 4 * config.mlpWidth + 0.6 * config.heads * tokens);
-  const cache = engine.samplingBatch * agent.maxTokens * config.layers * 2 * config.keyHeads * config.headSize;
-  return 4 * (frozen + trained + activations + cache);
+  const training = trainerBytes(model, engine.device) + activationBytes(model, tokens, agent.maxTokens, true);
+  return training + samplerBytes(model, engine.samplingBatch * agent.maxTokens);
 }
 
 function assertFits(config: ModelConfig, settings: Settings): void {

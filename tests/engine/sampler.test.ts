@@ -2,6 +2,7 @@ import { beforeAll, expect, test } from "vitest";
 import { mean, range, sum } from "../../lib/collections.ts";
 import { compile, type Program } from "../../lib/engine/graph/program.ts";
 import { input } from "../../lib/engine/graph/value.ts";
+import { Vectors } from "../../lib/engine/graph/vectors.ts";
 import { splitFlat, trainableTensors } from "../../lib/engine/model/parameters.ts";
 import { weightsOf } from "../../lib/engine/model/weights.ts";
 import { draw } from "../../lib/engine/sampling/draw.ts";
@@ -16,6 +17,7 @@ import { RUNTIME, randomTokens, smallModel } from "../support/models.ts";
 const { model, weights } = smallModel({}, { rank: 2, alpha: 4, layers: null });
 const twoTokens = smallModel({ vocab_size: 2 });
 const OPTIONS = { temperature: 0.7, stopTokens: [], batch: 8 };
+const vectors = await Vectors.open(RUNTIME);
 let sampling: Program<SamplingOutput>;
 let training: Program<LossOutput>;
 
@@ -35,7 +37,13 @@ function watchedSession() {
     passes.push({ sequences: feeds.rows.data.length, keys: lanes * pastKeys, tokens: computed });
     return outputs;
   };
-  return { passes, session: new SamplingSession(model.config, { ...sampling, run }, weights, MOST_ROUNDS) };
+  return {
+    passes,
+    session: new SamplingSession(
+      { config: model.config, program: { ...sampling, run }, vectors, mostRounds: MOST_ROUNDS },
+      weights,
+    ),
+  };
 }
 
 async function expectTrainerAgrees(requests: SampleRequest[], samples: Sample[]) {

@@ -13,7 +13,7 @@ const CAUSES: { device: Device; sign: RegExp; missing: string }[] = [
     sign: /Failed to load shared library/,
     missing:
       "onnxruntime's CUDA provider did not load. It needs libonnxruntime_providers_cuda.so, which " +
-      "`node node_modules/onnxruntime-node/script/install.js` fetches, and CUDA 13 and cuDNN 9 on the library path",
+      "`node node_modules/onnxruntime-node/script/install.js` fetches, the NVIDIA driver, and CUDA 13 and cuDNN 9 on the library path",
   },
   {
     device: "cuda",

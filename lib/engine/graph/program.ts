@@ -16,7 +16,7 @@ export type Vector = Float32Array | Tensor;
 export type Feeds = Record<string, Feed | Vector>;
 
 export interface Program<Output extends string, Held extends Output = never> {
-  /** Outputs that are not `wanted` are not copied out. */
+  /** Outputs that are not `wanted` may be left out, which spares their copy. */
   run(
     feeds: Feeds,
     wanted?: readonly Output[],
@@ -32,7 +32,7 @@ export interface RuntimeOptions {
 }
 
 export interface CompileOptions<Held> {
-  /** Flat outputs that stay on a device that can hold them. */
+  /** Outputs that stay on a device that can hold them. */
   held?: readonly Held[];
   /** Copies frozen weights into the CPU kernel's own layout, which is faster. Otherwise they stay mapped. */
   pack?: boolean;
@@ -92,7 +92,7 @@ export async function compile<Output extends string, Held extends Output = never
   return {
     async run(feeds, wanted) {
       const tensors = Object.fromEntries(session.inputNames.map((name) => [name, tensorOf(feeds[name])]));
-      // With outputs on the device, onnxruntime-node gives all of them or fails.
+      // With outputs on the device, onnxruntime-node misnames them unless all are asked for.
       const results = await session.run(tensors, wanted && resident.length === 0 ? wanted : session.outputNames);
       return Object.fromEntries(
         Object.entries(results).map(([name, tensor]) => [name, tensor.location === "cpu" ? tensor.data : tensor]),

@@ -4,8 +4,8 @@ import { Vectors } from "../graph/vectors.ts";
 import type { Model } from "../model/parameters.ts";
 import { type Weights, weightsOf } from "../model/weights.ts";
 import { withInt8Weights } from "./int8-weights.ts";
-import { cacheTensors, type FreshName, samplingGraph } from "./sampling-graph.ts";
-import { type SamplingProgram, SamplingSession } from "./session.ts";
+import { freshNames, samplingGraph } from "./sampling-graph.ts";
+import { type LoadedSampler, type SamplingProgram, SamplingSession } from "./session.ts";
 
 export type { Sample, SampleOptions, SampleRequest } from "./session.ts";
 
@@ -22,29 +22,25 @@ export function usesInt8(
 }
 
 export class Sampler {
-  private constructor(
-    private readonly model: Model,
-    private readonly program: SamplingProgram,
-    private readonly vectors: Vectors,
-    private readonly mostRounds: number,
-  ) {}
+  private constructor(private readonly loaded: LoadedSampler) {}
 
   static async open(model: Model, runtime: RuntimeOptions, precision: Precision = "exact"): Promise<Sampler> {
-    const held = cacheTensors(model.config).map((index): FreshName => `fresh${index}`);
+    const { config } = model;
+    const holdsCache = holdsVectors(runtime);
     const load = (weights: Weights): Promise<SamplingProgram> =>
-      compile(samplingGraph(model, weights, holdsVectors(runtime)), runtime, { held });
-    const program = await (usesInt8(model, runtime, precision)
-      ? withInt8Weights(model, runtime, load)
-      : load(weightsOf(model)));
-    return new Sampler(model, program, await Vectors.open(runtime), holdsVectors(runtime) ? 1 : MOST_ROUNDS);
+      compile(samplingGraph(model, weights, holdsCache), runtime, { held: ["probabilities", ...freshNames(config)] });
+    const int8 = usesInt8(model, runtime, precision);
+    const program = await (int8 ? withInt8Weights(model, runtime, load) : load(weightsOf(model)));
+    const vectors = await Vectors.open(runtime);
+    return new Sampler({ config, program, vectors, mostRounds: holdsCache ? 1 : MOST_ROUNDS });
   }
 
   async session(weights: Float32Array): Promise<SamplingSession> {
-    return new SamplingSession(this.model.config, this.program, await this.vectors.hold(weights), this.mostRounds);
+    return new SamplingSession(this.loaded, await this.loaded.vectors.hold(weights));
   }
 
   async release(): Promise<void> {
-    await this.program.release();
-    await this.vectors.release();
+    await this.loaded.program.release();
+    await this.loaded.vectors.release();
   }
 }

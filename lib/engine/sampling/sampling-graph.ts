@@ -31,12 +31,13 @@ import { type Model, outputsOf } from "../model/parameters.ts";
 import { headName, type Weights } from "../model/weights.ts";
 import { draw } from "./draw.ts";
 
-/** A cache has one tensor of keys and one of values for each layer. */
-export type CacheName = `cache${number}`;
 export type FreshName = `fresh${number}`;
 export type SamplingOutput = "draws" | "probabilities" | FreshName;
 
+/** A cache has one tensor of keys and one of values for each layer. */
 export const cacheTensors = ({ layers }: ModelConfig): number[] => range(2 * layers);
+export const freshNames = (config: ModelConfig): FreshName[] =>
+  cacheTensors(config).map((index): FreshName => `fresh${index}`);
 
 interface Lanes {
   /** [lanes, slots]: the token in each slot. */

@@ -1,13 +1,13 @@
 import { chunks, range } from "../../collections.ts";
 import { type RandomKey, uniform } from "../../random.ts";
 import { indexFeed, type Program, scalarFeed, type Vector } from "../graph/program.ts";
-import { free } from "../graph/vectors.ts";
+import { free, type Vectors } from "../graph/vectors.ts";
 import type { ModelConfig } from "../model/config.ts";
 import { angleFeeds } from "../model/decoder.ts";
 import { TokenNode } from "../token-tree.ts";
 import { decodingLanes, type Lane, laneFeeds } from "./lanes.ts";
 import { prefillWaves } from "./prefill.ts";
-import { cacheTensors, type FreshName, type SamplingOutput } from "./sampling-graph.ts";
+import { type FreshName, freshNames, type SamplingOutput } from "./sampling-graph.ts";
 import { TokenCache } from "./token-cache.ts";
 
 export interface SampleRequest {
@@ -31,7 +31,15 @@ export interface Sample {
   logProbabilities: number[];
 }
 
-export type SamplingProgram = Program<SamplingOutput, FreshName>;
+export type SamplingProgram = Program<SamplingOutput, FreshName | "probabilities">;
+
+export interface LoadedSampler {
+  config: ModelConfig;
+  program: SamplingProgram;
+  vectors: Vectors;
+  /** Tokens decoded in one run of the graph. */
+  mostRounds: number;
+}
 
 interface Drawing extends Omit<SampleOptions, "batch"> {
   rounds: number;
@@ -53,19 +61,18 @@ export class SamplingSession {
   private readonly cache: TokenCache;
 
   constructor(
-    private readonly config: ModelConfig,
-    private readonly program: SamplingProgram,
+    private readonly sampler: LoadedSampler,
     private readonly weights: Vector,
-    private readonly mostRounds: number,
   ) {
-    this.cache = new TokenCache(config);
+    this.cache = new TokenCache(sampler.config);
   }
 
-  private run(
+  private async run(
     lanes: readonly Lane[],
     { rounds, keys, temperature, stopTokens }: Drawing,
     wanted: "draws" | "probabilities",
   ): ReturnType<SamplingProgram["run"]> {
+    const { config, program } = this.sampler;
     const nodes = lanes.flat(2);
     const rows = range(nodes.length).slice(-keys.length);
     const quantile = (index: number, round: number, level: number): number =>
@@ -78,8 +85,8 @@ export class SamplingSession {
     const positions = range(rounds).flatMap((round) => nodes.map(({ position }) => position + round));
     const feeds = {
       ...this.cache.feeds(),
-      ...laneFeeds(this.config, lanes, rounds, this.cache.rowOf),
-      ...angleFeeds(this.config, positions, [rounds, nodes.length]),
+      ...laneFeeds(config, lanes, rounds, this.cache.rowOf),
+      ...angleFeeds(config, positions, [rounds, nodes.length]),
       weights: this.weights,
       tokens: indexFeed(nodes.map(({ token }) => token)),
       rows: indexFeed(rows),
@@ -90,7 +97,9 @@ export class SamplingSession {
       stopTokens: Float32Array.of(-1, ...stopTokens),
       mostStopped: scalarFeed(STOPPED_SHARE * keys.length),
     };
-    return this.program.run(feeds, [wanted, ...cacheTensors(this.config).map((index): FreshName => `fresh${index}`)]);
+    const outputs = await program.run(feeds, [wanted, ...freshNames(config)]);
+    if (wanted === "draws" && outputs.probabilities) free(outputs.probabilities);
+    return outputs;
   }
 
   /** Computes all that comes before these nodes. */
@@ -119,9 +128,9 @@ export class SamplingSession {
     const unfinished = (): typeof all => all.filter((sequence) => room(sequence) > 0);
     await this.prefill(unfinished().map(({ last }) => last));
     for (let going = unfinished(); going.length > 0; going = unfinished()) {
-      const rounds = Math.min(this.mostRounds, ...going.map(room));
+      const rounds = Math.min(this.sampler.mostRounds, ...going.map(room));
       const lanes = decodingLanes(
-        this.config,
+        this.sampler.config,
         going.map(({ last }) => last),
         rounds,
       );
@@ -155,7 +164,9 @@ export class SamplingSession {
     await this.prefill([last]);
     const outputs = await this.run([[[last]]], { ...NO_DRAW, temperature }, "probabilities");
     this.cache.add(outputs, [last]);
-    return outputs.probabilities;
+    const probabilities = await this.sampler.vectors.read(outputs.probabilities);
+    free(outputs.probabilities);
+    return probabilities;
   }
 
   release(): void {

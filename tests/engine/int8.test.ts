@@ -1,0 +1,51 @@
+import { writeFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { range } from "../../lib/collections.ts";
+import { baseTensors, splitFlat } from "../../lib/engine/model/parameters.ts";
+import { encodeTensors, readFlat } from "../../lib/engine/model/safetensors.ts";
+import { Sampler } from "../../lib/engine/sampling/sampler.ts";
+import { Trainer } from "../../lib/engine/training/trainer.ts";
+import { RUNTIME, randomTokens, smallModel } from "../support/models.ts";
+
+const WIDE = { hidden_size: 128, intermediate_size: 192, head_dim: 16 };
+const LORA = { rank: 2, alpha: 1, layers: null };
+const [plain, spiky, whole] = [smallModel(WIDE, LORA), smallModel(WIDE, LORA), smallModel(WIDE)];
+
+/** The divergence that a GRPO step would log. */
+async function loggedKl({ model, weights }, precision) {
+  const [sampler, trainer] = [await Sampler.open(model, RUNTIME, precision), await Trainer.open(model, RUNTIME)];
+  const requests = range(8).map((key) => ({ context: randomTokens(20, key % 2), key: [key], maxTokens: 40 }));
+  const samples = await (await sampler.session(weights)).sample(requests, { temperature: 1, stopTokens: [], batch: 8 });
+  const examples = requests.map(({ context }, index) => ({ completions: [{ context, ...samples[index] }], weight: 1 }));
+  const { kl } = await trainer.gradient(weights, {
+    examples,
+    objective: { kind: "grpo", temperature: 1 },
+    microBatchTokens: 999,
+  });
+  await Promise.all([sampler.release(), trainer.release()]);
+  return kl;
+}
+
+test("the int8 sampler's gap shows in the KL, and the exact one has none", async () => {
+  const kl = await loggedKl(plain, "int8");
+  expect(kl).toBeGreaterThan(1e-8);
+  expect(kl).toBeLessThan(1e-3);
+  expect(await loggedKl(plain, "exact")).toBeLessThan(1e-10);
+});
+
+test("a channel 100 times the rest, and a row of zeros, leave the gap small", async () => {
+  const specs = baseTensors(spiky.model.config);
+  const base = readFlat(spiky.model.weightsFile, specs);
+  for (const { name, data, shape } of splitFlat(specs, base)) {
+    if (name === "model.norm.weight") data[5] = 100;
+    if (name === "lm_head.weight") for (const row of range(shape[0])) data[row * shape[1] + 5] /= 100;
+    if (name.endsWith("up_proj.weight")) data.fill(0, 0, shape[1]);
+    if (name === "model.embed_tokens.weight") data.fill(0, 0, shape[1]);
+  }
+  writeFileSync(spiky.model.weightsFile, encodeTensors(specs, base));
+  expect(await loggedKl(spiky, "int8")).toBeLessThan(2e-3);
+});
+
+test("weights that train are never rounded", async () => {
+  expect(await loggedKl(whole, "int8")).toBeLessThan(1e-9);
+});
