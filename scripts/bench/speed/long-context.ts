@@ -1,0 +1,43 @@
+// Whether an update on long trajectories keeps within a memory limit.
+import type { Model } from "../../../lib/engine/model/parameters.ts";
+import type { Setup } from "./compare.ts";
+import { startOurs } from "./ours/start.ts";
+import { assertDidTheWork, type OurReport } from "./report.ts";
+import { summarizeOurs } from "./summary.ts";
+import { type GrpoWorkload, planStep, UPDATE } from "./workloads.ts";
+
+export const MEMORY_GB = 12;
+
+/** Two trajectories of 4,096 tokens that share only their prompt, with 819 of each in the loss. */
+export const LONG_CONTEXT: GrpoWorkload = {
+  kind: "grpo",
+  prompts: 1,
+  promptTokens: 77,
+  groupSize: 2,
+  turnTokens: 91,
+  searches: 8,
+  resultTokens: 400,
+};
+
+/** One step with no warm-up, so its time includes loading. */
+export async function measureLongContext(model: Model, { folder, engine, peakGflops }: Setup) {
+  console.error("longContext: one update");
+  const side = startOurs("ours", {
+    model,
+    engine: { ...engine, memoryGb: MEMORY_GB },
+    update: UPDATE,
+    folder,
+    skipsSampling: true,
+    warmUp: null,
+    steps: [planStep(LONG_CONTEXT, model.config.vocabulary, 0)],
+  });
+  try {
+    await side.reply();
+    const report = await side.step<OurReport>();
+    assertDidTheWork(side.name, LONG_CONTEXT, report);
+    const { updateSeconds: seconds, peakGb, updateShareOfPeak } = summarizeOurs([report], peakGflops);
+    return { tokens: report.counts, seconds, peakGb, updateShareOfPeak };
+  } finally {
+    await side.close();
+  }
+}

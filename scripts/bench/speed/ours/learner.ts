@@ -1,0 +1,107 @@
+// Our side of the benchmark: whole steps through the engine's interface, at the product's default settings.
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { sum } from "../../../../lib/collections.ts";
+import { localEngine, type StateFiles } from "../../../../lib/engine/engine.ts";
+import { startingWeights } from "../../../../lib/engine/model/initialize.ts";
+import { type Model, trainableTensors } from "../../../../lib/engine/model/parameters.ts";
+import { encodeTensors } from "../../../../lib/engine/model/safetensors.ts";
+import type { UpdateSettings } from "../../../../lib/engine/training/adamw.ts";
+import type { Batch } from "../../../../lib/engine/training/trainer.ts";
+import { runtimeOf } from "../../../../lib/policy/resolve.ts";
+import { grpoExamples } from "../../../../lib/training/grpo.ts";
+import { sftExamples } from "../../../../lib/training/sft.ts";
+import type { EngineSettings } from "../../../../schemas/settings-engine.ts";
+import { updateFlops } from "../flops.ts";
+import type { OurReport, TokenCounts } from "../report.ts";
+import type { GrpoStep, SftStep, Step } from "../workloads.ts";
+import { countRollouts, inventSamples, sampleGroups } from "./rollouts.ts";
+
+export interface LearnerOptions {
+  model: Model;
+  engine: EngineSettings;
+  update: UpdateSettings;
+  /** For checkpoints. */
+  folder: string;
+  /** Takes random tokens as its rollouts, so that only the update runs. */
+  skipsSampling?: boolean;
+}
+
+const TEMPERATURE = 1;
+
+export class Learner {
+  private readonly engine = localEngine();
+  private state: StateFiles;
+  private updates = 0;
+
+  constructor(private readonly options: LearnerOptions) {
+    const { model } = options;
+    mkdirSync(this.checkpoint(), { recursive: true });
+    this.state = { weights: join(this.checkpoint(), "weights.safetensors"), optimizer: null };
+    writeFileSync(this.state.weights, encodeTensors(trainableTensors(model), startingWeights(model, 0)));
+  }
+
+  step(step: Step): Promise<OurReport> {
+    return step.kind === "sft" ? this.sftStep(step) : this.grpoStep(step);
+  }
+
+  private checkpoint(): string {
+    return join(this.options.folder, String(this.updates));
+  }
+
+  private sftStep({ rows }: SftStep): Promise<OurReport> {
+    const prompt = sum(rows.map(({ context }) => context.length));
+    const batch = { examples: sftExamples(rows.map((row) => [row])), objective: { kind: "sft" } as const };
+    return this.update(batch, { prompt, sampled: 0, result: 0, distinctQueries: 0 }, []);
+  }
+
+  private async grpoStep(step: GrpoStep): Promise<OurReport> {
+    const { model, engine, skipsSampling } = this.options;
+    const job = {
+      model,
+      runtime: runtimeOf({ engine }),
+      weights: this.state.weights,
+      session: this.checkpoint(),
+      options: { temperature: TEMPERATURE, stopTokens: [], batch: engine.samplingBatch },
+      precision: engine.sampler,
+    };
+    const start = performance.now();
+    const groups = await sampleGroups(step, async (requests) =>
+      skipsSampling ? inventSamples(requests, model.config.vocabulary) : this.engine.sample({ ...job, requests }),
+    );
+    const batch = { examples: grpoExamples(groups), objective: { kind: "grpo", temperature: TEMPERATURE } as const };
+    const samplingSeconds = (performance.now() - start) / 1000;
+    const advantages = groups.flat().map(({ advantage }) => advantage);
+    const report = await this.update(batch, countRollouts(groups.flat()), advantages);
+    return { ...report, samplingSeconds, seconds: samplingSeconds + report.seconds };
+  }
+
+  private async update(
+    batch: Pick<Batch, "examples" | "objective">,
+    counts: Omit<TokenCounts, "loss">,
+    advantages: number[],
+  ): Promise<OurReport> {
+    const { model, engine, update } = this.options;
+    const previous = this.checkpoint();
+    this.updates++;
+    const folder = this.checkpoint();
+    mkdirSync(folder);
+    const steps = [{ batch: { ...batch, microBatchTokens: engine.microBatchTokens }, update }];
+    const start = performance.now();
+    const result = await this.engine.train({ model, runtime: runtimeOf({ engine }), from: this.state, steps, folder });
+    const seconds = (performance.now() - start) / 1000;
+    this.state = result.state;
+    rmSync(previous, { recursive: true });
+    const [{ tokens, gradientNorm, kl }] = result.steps;
+    return {
+      seconds,
+      samplingSeconds: 0,
+      counts: { ...counts, loss: tokens },
+      advantages,
+      gradientNorm,
+      peakBytes: process.resourceUsage().maxRSS * 1024,
+      kl,
+      updateFlops: updateFlops(model, batch.examples),
+    };
+  }
+}

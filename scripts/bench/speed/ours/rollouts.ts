@@ -1,0 +1,66 @@
+// Samples a step's rollouts as the harness does: turns in lock-step, in one session.
+import { mean, range, sum } from "../../../../lib/collections.ts";
+import type { Sample, SampleRequest } from "../../../../lib/engine/sampling/sampler.ts";
+import type { Completion } from "../../../../lib/engine/training/passes.ts";
+import type { TokenCounts } from "../report.ts";
+import { type GrpoStep, type PlannedRollout, randomTokens } from "../workloads.ts";
+
+export interface SampledRollout {
+  completions: Completion[];
+  length: number;
+  advantage: number;
+}
+
+function advantagesOf(rollouts: readonly PlannedRollout[]): number[] {
+  const average = mean(rollouts.map(({ reward }) => reward));
+  const centred = rollouts.map(({ reward }) => reward - average);
+  const deviation = Math.sqrt(mean(centred.map((difference) => difference ** 2)));
+  return centred.map((difference) => difference / deviation);
+}
+
+export async function sampleGroups(
+  { groups, turnTokens }: GrpoStep,
+  sample: (requests: SampleRequest[]) => Promise<Sample[]>,
+): Promise<SampledRollout[][]> {
+  const playing = groups.map(({ prompt, rollouts }, group) =>
+    rollouts.map((plan) => ({ ...plan, group, context: prompt, completions: [] as Completion[] })),
+  );
+  const all = playing.flat();
+  for (const turn of range(all[0].drawsOf.length)) {
+    const samples = await sample(
+      // The same key after the same context draws the same tokens, which is how rollouts come to share a query.
+      all.map(({ context, group, drawsOf }) => ({ context, key: [group, drawsOf[turn]], maxTokens: turnTokens })),
+    );
+    for (const [index, rollout] of all.entries()) {
+      rollout.completions.push({ context: rollout.context, ...samples[index] });
+      rollout.context = [...rollout.context, ...samples[index].tokens, ...(rollout.results[turn] ?? [])];
+    }
+  }
+  return playing.map((group) => {
+    const advantages = advantagesOf(group);
+    return group.map(({ completions }, index) => ({
+      completions,
+      length: sum(completions.map(({ tokens }) => tokens.length)),
+      advantage: advantages[index],
+    }));
+  });
+}
+
+/** What a uniform sampler would return. */
+export function inventSamples(requests: readonly SampleRequest[], vocabulary: number): Sample[] {
+  return requests.map(({ context, key, maxTokens }) => {
+    const tokens = randomTokens(maxTokens, vocabulary, ...key, context.length);
+    return { tokens, logProbabilities: tokens.map(() => -Math.log(vocabulary)) };
+  });
+}
+
+/** From what the sampler was given and what it returned. */
+export function countRollouts(rollouts: readonly SampledRollout[]): Omit<TokenCounts, "loss"> {
+  const prompt = sum(rollouts.map(({ completions }) => completions[0].context.length));
+  const sampled = sum(rollouts.map(({ length }) => length));
+  const lastTurns = rollouts.map(({ completions }) => completions[completions.length - 1]);
+  const whole = sum(lastTurns.map(({ context, tokens }) => context.length + tokens.length));
+  const queries = rollouts.flatMap(({ completions }) => completions.slice(0, -1));
+  const distinctQueries = new Set(queries.map(({ context, tokens }) => [...context, ...tokens].join())).size;
+  return { prompt, sampled, result: whole - prompt - sampled, distinctQueries };
+}

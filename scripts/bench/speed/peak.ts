@@ -1,0 +1,40 @@
+// The fastest that onnxruntime multiplies float32 matrices here. The graph is its own, so no engine change moves it.
+import proto from "onnx-proto";
+import { sum } from "../../../lib/collections.ts";
+import { bytesOf } from "../../../lib/engine/model/safetensors.ts";
+import { randomStream } from "../../../lib/random.ts";
+
+/** The side of the square matrices, and how long to repeat their product. The best time counts. */
+export const PEAK_PRODUCT = { size: 2048, seconds: 2 };
+
+export async function onnxruntimePeakGflops(threads: number): Promise<number> {
+  // onnxruntime reads this once, as it loads; hence the late import.
+  process.env.ORT_DISABLE_TELEMETRY = "1";
+  const ort = await import("onnxruntime-node");
+  const { ModelProto, TensorProto } = proto.onnx;
+  const { size, seconds } = PEAK_PRODUCT;
+  const random = randomStream("peak");
+  const matrix = new Float32Array(size * size).map(() => random() - 0.5);
+  const type = { tensorType: { elemType: TensorProto.DataType.FLOAT } };
+  const graph = {
+    name: "peak",
+    node: [{ opType: "MatMul", input: ["left", "right"], output: ["product"] }],
+    // A constant is packed once, as the engine's frozen weights are.
+    initializer: [
+      { name: "right", dims: [size, size], dataType: TensorProto.DataType.FLOAT, rawData: bytesOf(matrix) },
+    ],
+    input: [{ name: "left", type }],
+    output: [{ name: "product", type }],
+  };
+  const bytes = ModelProto.encode({ irVersion: 8, opsetImport: [{ version: 17 }], graph }).finish();
+  const session = await ort.InferenceSession.create(bytes, { intraOpNumThreads: threads, logSeverityLevel: 3 });
+  const feeds = { left: new ort.Tensor(matrix, [size, size]) };
+  const times: number[] = [];
+  while (times.length < 3 || sum(times) < seconds) {
+    const start = performance.now();
+    await session.run(feeds);
+    times.push((performance.now() - start) / 1000);
+  }
+  await session.release();
+  return (2 * size ** 3) / Math.min(...times) / 1e9;
+}

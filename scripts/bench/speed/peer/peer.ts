@@ -1,0 +1,74 @@
+// Starts TRL's processes, and says which of its settings the probe chooses among.
+import { join } from "node:path";
+import { range } from "../../../../lib/collections.ts";
+import type { Model } from "../../../../lib/engine/model/parameters.ts";
+import { userCacheDirectory } from "../../../../lib/tools/cache.ts";
+import { pythonWith } from "../../python.ts";
+import { inRepository } from "../../repository.ts";
+import { PEAK_PRODUCT } from "../peak.ts";
+import { SideProcess } from "../side-process.ts";
+import { planStep, rowTokensOf, type Step, UPDATE, type Workload, withRows } from "../workloads.ts";
+
+/** `bf16` has weights and adapters in bf16; `autocast` keeps them in float32. */
+export const PRECISIONS = ["fp32", "bf16", "autocast"] as const;
+const GENERATIONS = ["dynamicCache", "staticCache", "continuousBatching"] as const;
+/** Products are at full speed well below this, and each token more costs about 2 MB. */
+const MOST_MICRO_BATCH_TOKENS = 2500;
+
+export interface PeerSettings {
+  precision: (typeof PRECISIONS)[number];
+  microBatch: number;
+  generation?: (typeof GENERATIONS)[number];
+  compiled: boolean;
+}
+
+export interface Probe {
+  chosen: PeerSettings;
+  productGflops: { fp32: number; bf16: number };
+  trials: { settings: PeerSettings; samplingSeconds?: number; updateSeconds?: number; error?: string }[];
+}
+
+export class Peer {
+  private readonly python = pythonWith(inRepository("scripts/bench/speed/peer/requirements.txt"));
+
+  constructor(private readonly options: { folder: string; threads: number; patchedHead: boolean }) {}
+
+  describe(): Promise<{ versions: Record<string, string>; peakGflops: number }> {
+    return this.start({ task: "describe", ...PEAK_PRODUCT }).onlyReply();
+  }
+
+  probe(model: Model, workload: Workload, precisions: readonly PeerSettings["precision"][]): Promise<Probe> {
+    const microBatch = [8, 4, 2, 1].filter((rows) => rows * rowTokensOf(workload) <= MOST_MICRO_BATCH_TOKENS);
+    const generation = workload.kind === "grpo" ? GENERATIONS : undefined;
+    // Compiling comes last, so that only one shape is compiled.
+    const candidates = { precision: precisions, microBatch, generation, compiled: [false, true] };
+    const steps = range(3).map((run) => planStep(withRows(workload, microBatch[0]), model.config.vocabulary, run));
+    return this.start({ task: "probe", model, candidates, steps }).onlyReply();
+  }
+
+  takingSteps(job: { model: Model; settings: PeerSettings; warmUp: Step; steps: Step[] }): SideProcess {
+    return this.start({ task: "steps", ...job });
+  }
+
+  private start(job: object): SideProcess {
+    const { folder, threads } = this.options;
+    return new SideProcess({
+      name: "TRL",
+      command: [this.python, inRepository("scripts/bench/speed/peer/main.py")],
+      job: { ...this.options, update: UPDATE, ...job },
+      folder,
+      environment: {
+        HF_HUB_OFFLINE: "1",
+        HF_HUB_DISABLE_TELEMETRY: "1",
+        TRL_EXPERIMENTAL_SILENCE: "1",
+        TOKENIZERS_PARALLELISM: "false",
+        OMP_NUM_THREADS: String(threads),
+        MKL_NUM_THREADS: String(threads),
+        TORCHINDUCTOR_CACHE_DIR: join(userCacheDirectory(), "bench-inductor"),
+        // glibc would otherwise hand each large tensor back to the kernel, and fault it in again.
+        MALLOC_MMAP_MAX_: "0",
+        MALLOC_TRIM_THRESHOLD_: String(2 ** 36),
+      },
+    });
+  }
+}

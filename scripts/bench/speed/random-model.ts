@@ -1,0 +1,70 @@
+// Model folders with random weights, which the engine and transformers both load. Time depends on the shape alone.
+import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { readModelConfig } from "../../../lib/engine/model/config.ts";
+import { baseTensors, type Model, sizeOf, type TensorSpec } from "../../../lib/engine/model/parameters.ts";
+import { bytesOf, encodeHeader } from "../../../lib/engine/model/safetensors.ts";
+import { randomStream } from "../../../lib/random.ts";
+
+export const SMOLLM2_135M = {
+  model_type: "llama",
+  vocab_size: 49_152,
+  hidden_size: 576,
+  intermediate_size: 1536,
+  num_hidden_layers: 30,
+  num_attention_heads: 9,
+  num_key_value_heads: 3,
+  head_dim: 64,
+  rms_norm_eps: 1e-5,
+  rope_theta: 100_000,
+  max_position_embeddings: 8192,
+  tie_word_embeddings: true,
+};
+
+export type Shape = typeof SMOLLM2_135M;
+
+export const QWEN3_600M: Shape = {
+  model_type: "qwen3",
+  vocab_size: 151_936,
+  hidden_size: 1024,
+  intermediate_size: 3072,
+  num_hidden_layers: 28,
+  num_attention_heads: 16,
+  num_key_value_heads: 8,
+  head_dim: 128,
+  rms_norm_eps: 1e-6,
+  rope_theta: 1_000_000,
+  max_position_embeddings: 40_960,
+  tie_word_embeddings: true,
+};
+
+/** Fewer layers, and a vocabulary cut in proportion, so that layers and head keep their shares of the time. */
+export const shrunken = (shape: Shape, layers: number): Shape => ({
+  ...shape,
+  num_hidden_layers: layers,
+  vocab_size: 64 * Math.ceil((shape.vocab_size * layers) / shape.num_hidden_layers / 64),
+});
+
+/** Spreads the logits to a deviation of about 2: far from uniform, and far from denormal probabilities. */
+const FINAL_NORM = 4;
+
+function randomTensor(spec: TensorSpec): Float32Array {
+  const data = new Float32Array(sizeOf(spec));
+  if (spec.shape.length === 1) return data.fill(spec.name === "model.norm.weight" ? FINAL_NORM : 1);
+  const random = randomStream("speed", spec.name);
+  const bound = 1 / Math.sqrt(spec.shape[1]);
+  for (let index = 0; index < data.length; index++) data[index] = (2 * random() - 1) * bound;
+  return data;
+}
+
+/** Writes a tensor at a time, because a child process's peak memory starts from its parent's size. */
+export function writeRandomModel(shape: Shape, folder: string): Model {
+  const config = readModelConfig(shape, folder);
+  const specs = baseTensors(config);
+  const weightsFile = join(folder, "model.safetensors");
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, "config.json"), JSON.stringify(shape));
+  writeFileSync(weightsFile, encodeHeader(specs));
+  for (const spec of specs) appendFileSync(weightsFile, bytesOf(randomTensor(spec)));
+  return { config, weightsFile, lora: { rank: 16, alpha: 32, layers: null } };
+}

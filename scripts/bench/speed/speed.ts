@@ -1,0 +1,87 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { cpus, tmpdir } from "node:os";
+import { join } from "node:path";
+import { runtimeOf } from "../../../lib/policy/resolve.ts";
+import { EngineSettings } from "../../../schemas/settings-engine.ts";
+import type { Benchmark } from "../benchmark.ts";
+import { type Comparison, compare, RUNS, type Setup } from "./compare.ts";
+import { measureLongContext } from "./long-context.ts";
+import { onnxruntimePeakGflops } from "./peak.ts";
+import { Peer } from "./peer/peer.ts";
+import { QWEN3_600M, type Shape, SMOLLM2_135M, shrunken, writeRandomModel } from "./random-model.ts";
+import { rounded } from "./summary.ts";
+import { figuresOf, missedTargets, TARGETS } from "./targets.ts";
+import type { WorkloadName } from "./workloads.ts";
+
+const WORKLOAD_FLAGS: [WorkloadName, string][] = [
+  ["grpoSingleTurn", "--grpo-single-turn"],
+  ["grpoSearch", "--grpo-search"],
+  ["sft", "--sft"],
+];
+/** With none of these, every part runs. */
+const PART_FLAGS = [...WORKLOAD_FLAGS.map(([, flag]) => flag), "--long-context"];
+const SHRUNKEN_LAYERS = 2;
+
+async function measure(flags: readonly string[], folder: string): ReturnType<Benchmark["run"]> {
+  const wanted = (part: string): boolean => flags.includes(part) || !PART_FLAGS.some((flag) => flags.includes(flag));
+  const sized = (shape: Shape): Shape => (flags.includes("--shrunken") ? shrunken(shape, SHRUNKEN_LAYERS) : shape);
+  const workloads = WORKLOAD_FLAGS.filter(([, flag]) => wanted(flag)).map(([name]) => name);
+  const engine = EngineSettings.parse({});
+  const { threads } = runtimeOf({ engine });
+  const needsPeer = workloads.length > 0 && !flags.includes("--ours-only");
+  const peer = needsPeer ? new Peer({ folder, threads, patchedHead: flags.includes("--patched-peer") }) : null;
+
+  const described = await peer?.describe();
+  const peaks = {
+    onnxruntime: await onnxruntimePeakGflops(threads),
+    ...(described && { torch: described.peakGflops }),
+  };
+  const setup: Setup = {
+    folder,
+    model: writeRandomModel(sized(SMOLLM2_135M), join(folder, "policy")),
+    probeModel: writeRandomModel(shrunken(SMOLLM2_135M, SHRUNKEN_LAYERS), join(folder, "probe")),
+    engine,
+    peer,
+    peakGflops: Math.max(...Object.values(peaks)),
+  };
+
+  const comparisons: Partial<Record<WorkloadName, Comparison>> = {};
+  for (const name of workloads) comparisons[name] = await compare(name, setup);
+  const figures = figuresOf(comparisons);
+  const details: Record<string, unknown> = { ...comparisons };
+  if (wanted("--long-context")) {
+    const longContext = await measureLongContext(writeRandomModel(sized(QWEN3_600M), join(folder, "long")), setup);
+    figures.longContextGb = longContext.peakGb;
+    details.longContext = longContext;
+  }
+
+  const missed = missedTargets(figures);
+  return {
+    passed: missed.length === 0,
+    ...figures,
+    missed,
+    targets: TARGETS,
+    flags,
+    runs: RUNS,
+    machine: {
+      cpu: cpus()[0]?.model,
+      threads,
+      peakGflops: Object.fromEntries(Object.entries(peaks).map(([library, peak]) => [library, rounded(peak)])),
+    },
+    peer: described?.versions ?? null,
+    details,
+  };
+}
+
+export const speed: Benchmark = {
+  summary: "Time and memory of GRPO and SFT steps, against TRL",
+  flags: [...PART_FLAGS, "--ours-only", "--patched-peer", "--shrunken"],
+  async run(flags) {
+    const folder = mkdtempSync(join(tmpdir(), "hopsmith-speed-"));
+    try {
+      return await measure(flags, folder);
+    } finally {
+      rmSync(folder, { recursive: true, force: true });
+    }
+  },
+};
