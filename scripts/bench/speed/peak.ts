@@ -4,15 +4,14 @@ import { sum } from "../../../lib/collections.ts";
 import { bytesOf } from "../../../lib/engine/model/safetensors.ts";
 import { randomStream } from "../../../lib/random.ts";
 
-/** The side of the square matrices, and how long to repeat their product. The best time counts. */
-export const PEAK_PRODUCT = { size: 2048, seconds: 2 };
+/** Sides of square matrices, and how long to repeat each product. The best rate of all counts. */
+export const PEAK_PRODUCTS = { sizes: [768, 1024, 1536, 2048], seconds: 1 };
 
-export async function onnxruntimePeakGflops(threads: number): Promise<number> {
+async function productGflops(size: number, threads: number): Promise<number> {
   // onnxruntime reads this once, as it loads; hence the late import.
   process.env.ORT_DISABLE_TELEMETRY = "1";
   const ort = await import("onnxruntime-node");
   const { ModelProto, TensorProto } = proto.onnx;
-  const { size, seconds } = PEAK_PRODUCT;
   const random = randomStream("peak");
   const matrix = new Float32Array(size * size).map(() => random() - 0.5);
   const type = { tensorType: { elemType: TensorProto.DataType.FLOAT } };
@@ -30,11 +29,17 @@ export async function onnxruntimePeakGflops(threads: number): Promise<number> {
   const session = await ort.InferenceSession.create(bytes, { intraOpNumThreads: threads, logSeverityLevel: 3 });
   const feeds = { left: new ort.Tensor(matrix, [size, size]) };
   const times: number[] = [];
-  while (times.length < 3 || sum(times) < seconds) {
+  while (times.length < 3 || sum(times) < PEAK_PRODUCTS.seconds) {
     const start = performance.now();
     await session.run(feeds);
     times.push((performance.now() - start) / 1000);
   }
   await session.release();
   return (2 * size ** 3) / Math.min(...times) / 1e9;
+}
+
+export async function onnxruntimePeakGflops(threads: number): Promise<number> {
+  let peak = 0;
+  for (const size of PEAK_PRODUCTS.sizes) peak = Math.max(peak, await productGflops(size, threads));
+  return peak;
 }

@@ -1,5 +1,5 @@
 import { mkdtempSync, rmSync } from "node:fs";
-import { cpus, tmpdir } from "node:os";
+import { constants, cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { runtimeOf } from "../../../lib/policy/resolve.ts";
 import { EngineSettings } from "../../../schemas/settings-engine.ts";
@@ -76,12 +76,13 @@ async function measure(flags: readonly string[], folder: string): ReturnType<Ben
 export const speed: Benchmark = {
   summary: "Time and memory of GRPO and SFT steps, against TRL",
   flags: [...PART_FLAGS, "--ours-only", "--patched-peer", "--shrunken"],
-  async run(flags) {
+  run(flags) {
     const folder = mkdtempSync(join(tmpdir(), "hopsmith-speed-"));
-    try {
-      return await measure(flags, folder);
-    } finally {
-      rmSync(folder, { recursive: true, force: true });
+    // The folder holds gigabytes, so it goes even when the run is interrupted.
+    process.once("exit", () => rmSync(folder, { recursive: true, force: true }));
+    for (const signal of ["SIGINT", "SIGTERM"] as const) {
+      process.once(signal, () => process.exit(128 + constants.signals[signal]));
     }
+    return measure(flags, folder);
   },
 };

@@ -28,7 +28,8 @@ def take_steps(job):
 
 def describe(job):
     versions = {name: version(name) for name in ["trl", "transformers", "peft", "torch"]}
-    reply({"versions": versions, "peakGflops": product_gflops(job["size"], torch.float32, job["seconds"])})
+    peak = max(product_gflops(size, torch.float32, job["seconds"]) for size in job["sizes"])
+    reply({"versions": versions, "peakGflops": peak})
 
 
 TASKS = {"steps": take_steps, "probe": lambda job: reply(probe(job)), "describe": describe}

@@ -5,7 +5,7 @@ import type { Model } from "../../../../lib/engine/model/parameters.ts";
 import { userCacheDirectory } from "../../../../lib/tools/cache.ts";
 import { pythonWith } from "../../python.ts";
 import { inRepository } from "../../repository.ts";
-import { PEAK_PRODUCT } from "../peak.ts";
+import { PEAK_PRODUCTS } from "../peak.ts";
 import { SideProcess } from "../side-process.ts";
 import { planStep, rowTokensOf, type Step, UPDATE, type Workload, withRows } from "../workloads.ts";
 
@@ -34,7 +34,7 @@ export class Peer {
   constructor(private readonly options: { folder: string; threads: number; patchedHead: boolean }) {}
 
   describe(): Promise<{ versions: Record<string, string>; peakGflops: number }> {
-    return this.start({ task: "describe", ...PEAK_PRODUCT }).onlyReply();
+    return this.start({ task: "describe", ...PEAK_PRODUCTS }).onlyReply();
   }
 
   probe(model: Model, workload: Workload, precisions: readonly PeerSettings["precision"][]): Promise<Probe> {

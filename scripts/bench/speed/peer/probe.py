@@ -11,6 +11,8 @@ from training import train
 
 # Where a bf16 product is this much slower than a float32 one, no step can gain from it, and a trial can take minutes.
 HOPELESS_SLOWDOWN = 1.5
+# Compiling gains most in the head, whose tiles fit the CPU's cache only on the shrunken model. So it wins a near tie.
+COMPILED_DISCOUNT = 0.85
 
 
 def product_gflops(size, dtype, seconds):
@@ -43,6 +45,8 @@ def cost(tried, setting):
     if "error" in tried:
         return float("inf")
     sampling, update = tried["samplingSeconds"], tried["updateSeconds"]
+    if tried["settings"]["compiled"]:
+        update *= COMPILED_DISCOUNT
     return {"precision": sampling + update, "generation": sampling}.get(setting, update)
 
 
