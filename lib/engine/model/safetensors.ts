@@ -17,11 +17,11 @@ const ELEMENT_BYTES: Record<string, number | undefined> = { F32: 4, F16: 2, BF16
 const damaged = (file: string): InputError =>
   new InputError(`${file} is cut short, or is not a safetensors file. Fetch it again.`);
 
-function readRegion({ file, offset, length }: FileRegion): ArrayBuffer {
+function readRegion({ file, offset, length }: FileRegion, into?: Uint8Array<ArrayBuffer>): ArrayBuffer {
   const descriptor = openSync(file, "r");
   try {
     if (offset + length > fstatSync(descriptor).size) throw damaged(file);
-    const bytes = new Uint8Array(length);
+    const bytes = into ?? new Uint8Array(length);
     // One read moves under 2 GB.
     for (let done = 0; done < length; ) {
       done += readSync(descriptor, bytes, done, Math.min(length - done, 2 ** 30), offset + done);
@@ -89,7 +89,11 @@ export function readTensor(stored: StoredTensor): Float32Array {
 export function readFlat(file: string, specs: readonly TensorSpec[]): Float32Array {
   const index = indexTensors([file]);
   const flat = new Float32Array(totalSize(specs));
-  for (const view of splitFlat(specs, flat)) view.data.set(readTensor(findTensor(index, view)));
+  for (const view of splitFlat(specs, flat)) {
+    const stored = findTensor(index, view);
+    if (stored.dtype === "F32") readRegion(stored, new Uint8Array(flat.buffer, view.data.byteOffset, stored.length));
+    else view.data.set(readTensor(stored));
+  }
   return flat;
 }
 
