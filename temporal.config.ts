@@ -1,34 +1,39 @@
-// Workflows import this file, so it holds plain values only.
+// Workflows import this file, so it holds plain values and pure functions only.
 import type { ActivityOptions } from "@temporalio/common";
+import type { Device } from "./schemas/settings-engine.ts";
 
 export const NAMESPACE = "default";
 
-export const TASK_QUEUES = {
-  /** Workflows, and the activities that need no policy. */
+export type Queue = "data" | Device;
+
+/** `data` has the workflows, and the activities that need no engine. Sampling and training go to their device's. */
+export const TASK_QUEUES: Record<Queue, string> = {
   data: "hopsmith-data",
-  /** Sampling and training. A worker takes one at a time, since one fills its cores. */
-  model: "hopsmith-model",
-} as const;
+  cpu: "hopsmith-cpu",
+  webgpu: "hopsmith-webgpu",
+  cuda: "hopsmith-cuda",
+};
 
 /** Data activities in flight, in a workflow and on a worker. */
 export const DATA_CONCURRENCY = 2;
 
+/** Activities that a workflow offers a device's queue at once, and so the most workers that one run keeps busy. */
+export const DEVICE_CONCURRENCY = 64;
+
 /** The failure type of an InputError. Trying again would not help, and the command exits with 2. */
 export const INPUT_FAILURE = "InputError";
 
-// Heartbeats tell a lost worker from a slow one, so the limit on an attempt can be generous.
-const shared = {
-  startToCloseTimeout: "12 hours",
-  heartbeatTimeout: "30 seconds",
-  retry: {
-    initialInterval: "1 second",
-    maximumInterval: "30 seconds",
-    maximumAttempts: 6,
-    nonRetryableErrorTypes: [INPUT_FAILURE],
-  },
-} satisfies ActivityOptions;
-
-export const ACTIVITY_OPTIONS = {
-  data: { ...shared, taskQueue: TASK_QUEUES.data },
-  model: { ...shared, taskQueue: TASK_QUEUES.model },
-} satisfies Record<string, ActivityOptions>;
+export function activityOptions(queue: Queue, heartbeatSeconds: number): ActivityOptions {
+  return {
+    taskQueue: TASK_QUEUES[queue],
+    // Heartbeats tell a lost worker from a slow one, so the limit on an attempt can be generous.
+    startToCloseTimeout: "12 hours",
+    heartbeatTimeout: 1000 * heartbeatSeconds,
+    retry: {
+      initialInterval: "1 second",
+      maximumInterval: "30 seconds",
+      maximumAttempts: 6,
+      nonRetryableErrorTypes: [INPUT_FAILURE],
+    },
+  };
+}

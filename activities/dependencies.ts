@@ -1,4 +1,5 @@
 import type { Engine } from "../lib/engine/engine.ts";
+import type { RuntimeOptions } from "../lib/engine/graph/program.ts";
 import type { Policy } from "../lib/policy/rollout.ts";
 import type { Run } from "../lib/runs/run.ts";
 import type { Search } from "../lib/search/search.ts";
@@ -12,6 +13,8 @@ export interface Dependencies {
   teacher(run: Run): Promise<Teacher>;
   policy(run: Run): Promise<Policy>;
   engine: Engine;
+  /** The run's engine settings, as they apply on this worker. */
+  runtime(run: Run): RuntimeOptions;
 }
 
 /** An activity as it is written: its run is open, where the workflow passes a reference. */

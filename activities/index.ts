@@ -1,3 +1,5 @@
+import { checkpointFolder } from "../lib/runs/checkpoints.ts";
+import type { Run } from "../lib/runs/run.ts";
 import type { RunRef } from "../schemas/run.ts";
 import type { Bound, Dependencies, RunActivity } from "./dependencies.ts";
 import { evaluateBatch, planEvaluation, summarizeEvaluation } from "./evaluation/evaluate.ts";
@@ -16,10 +18,12 @@ import { calibrateBatch, planCalibration, publishCalibration } from "./rubrics/c
 import { publishRubrics } from "./rubrics/write.ts";
 import { endRun, stagesOf } from "./run/status.ts";
 import { beginEpoch, finishGrpo, planGrpo } from "./training/grpo-plan.ts";
-import { referenceBatch, rolloutBatch, scoreStep } from "./training/grpo-rollouts.ts";
-import { grpoStep } from "./training/grpo-step.ts";
+import { referenceBatch, rolloutBatch } from "./training/grpo-rollouts.ts";
+import { scoreStep } from "./training/grpo-step.ts";
 import { preparePolicy } from "./training/policy.ts";
-import { finishSft, planSft, sftSteps } from "./training/sft.ts";
+import { countSftShards, finishSft, planSft } from "./training/sft.ts";
+import { applyShards, gradientShard } from "./training/shards.ts";
+import { takeSteps } from "./training/update.ts";
 
 const data = {
   stagesOf,
@@ -38,6 +42,7 @@ const data = {
   demonstrateBatch,
   publishMix,
   planSft,
+  countSftShards,
   finishSft,
   planGrpo,
   beginEpoch,
@@ -46,21 +51,38 @@ const data = {
   planEvaluation,
   summarizeEvaluation,
 };
-const model = { preparePolicy, sftSteps, calibrateBatch, referenceBatch, rolloutBatch, grpoStep, evaluateBatch };
+const model = {
+  preparePolicy,
+  calibrateBatch,
+  referenceBatch,
+  rolloutBatch,
+  takeSteps,
+  gradientShard,
+  applyShards,
+  evaluateBatch,
+};
 
 export interface Activities {
   data: Bound<typeof data>;
   model: Bound<typeof model>;
 }
 
+/** A deletion reaches only the cache of the worker that makes it. A tidying that fails is left to the next. */
+function tidyCache({ id, lake }: Run): Promise<void> {
+  return lake.store.dropStaleCopies(checkpointFolder(id)).catch(() => undefined);
+}
+
 export function createActivities(dependencies: Dependencies): Activities {
-  function bind<T extends Record<string, RunActivity>>(activities: T): Bound<T> {
+  function bind<T extends Record<string, RunActivity>>(activities: T, after?: (run: Run) => Promise<void>): Bound<T> {
     const bound = Object.entries(activities).map(([name, activity]) => [
       name,
       (ref: RunRef, ...rest: never[]) =>
-        withHeartbeat(async () => activity(dependencies, await dependencies.openRun(ref), ...rest)),
+        withHeartbeat(async () => {
+          const run = await dependencies.openRun(ref);
+          return activity(dependencies, run, ...rest).finally(() => after?.(run));
+        }),
     ]);
     return Object.fromEntries(bound);
   }
-  return { data: bind(data), model: bind(model) };
+  return { data: bind(data), model: bind(model, tidyCache) };
 }

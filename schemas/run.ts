@@ -3,16 +3,27 @@ import { z } from "zod";
 import { RunRow } from "./records.ts";
 import { Settings } from "./settings.ts";
 import type { LakeSettings } from "./settings-data.ts";
+import type { Device } from "./settings-engine.ts";
 import { DatasetRef } from "./tables.ts";
 
 /** All that travels through Temporal, apart from counts and indexes. */
 export interface RunRef {
   id: string;
   lake: LakeSettings;
+  /** The folder that a relative lake or policy starts from. */
+  project: string;
+  /** Whose queue the engine's work goes to. */
+  device: Device;
+  heartbeatSeconds: number;
 }
 
 export const Stage = z.enum(["questions", "rubrics", "mix", "policy", "sft", "calibration", "grpo", "evaluation"]);
 export type Stage = z.infer<typeof Stage>;
+export type TrainingStage = Extract<Stage, "sft" | "grpo">;
+
+/** The other stages that use the engine never come without one of these. */
+export const needsEngine = (stages: readonly Stage[]): boolean =>
+  stages.includes("sft") || stages.includes("evaluation");
 
 /** Written before the run starts. With the run's committed work, it is enough to resume. */
 export const RunPlan = z.object({

@@ -23,6 +23,9 @@ export const SftSettings = z.strictObject({
   epochs: count.default(1).describe("Passes over the mix"),
   batch: count.default(1).describe("Rows a step"),
   checkpointSteps: count.default(8).describe("Steps between checkpoints, which is the most that a crash loses"),
+  shards: count
+    .default(1)
+    .describe("Parts of a step's gradient, for that many workers; over 1, every step is a checkpoint"),
   ...optimizer(2e-3, 2, 0.1),
 });
 export type SftSettings = z.infer<typeof SftSettings>;
@@ -39,6 +42,7 @@ export const GrpoSettings = z.strictObject({
   groupSize: z.int().min(2).default(4).describe("Rollouts a prompt"),
   references: count.nullable().default(null).describe("Reference rollouts a prompt; null for the group size"),
   groupsPerActivity: count.default(4).describe("Groups that are sampled together, their turns in lock-step"),
+  shards: count.default(1).describe("Parts of a step's gradient, for that many workers; a group is never split"),
   rubricShare: share.default(0.1).describe("Of the prompts, rubric prompts; the rest are questions"),
   temperature: z.number().positive().default(1).describe("Of sampler and trainer alike"),
   topP: z

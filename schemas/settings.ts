@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { AgentSettings, count, LakeSettings, QuestionSettings } from "./settings-data.ts";
-import { EngineSettings } from "./settings-engine.ts";
+import { Device, EngineSettings } from "./settings-engine.ts";
 import { RewardSettings } from "./settings-reward.ts";
 import { EvalSettings, GrpoSettings, LoraSettings, RubricSettings, SftSettings } from "./settings-training.ts";
 
@@ -25,6 +25,21 @@ export const Settings = z.strictObject({
   temporal: z
     .strictObject({
       binary: z.string().nullable().default(null).describe("The Temporal CLI; null to find or install it"),
+      heartbeatSeconds: z
+        .int()
+        .min(5)
+        .max(3600)
+        .default(30)
+        .describe("How long a worker may be silent before its work goes to another"),
+    })
+    .prefault({}),
+  worker: z
+    .strictObject({
+      devices: z
+        .array(Device)
+        .default([...Device.options])
+        .describe("Whose work the embedded worker takes; [] leaves it all to `hopsmith worker`"),
+      threads: count.nullable().default(null).describe("Of this folder's workers; null for the run's engine.threads"),
     })
     .prefault({}),
   agent: AgentSettings.prefault({}),

@@ -88,6 +88,13 @@ program
   .description("stop Temporal and the worker")
   .action(async (options) => (await import("./commands/services.ts")).down(withGlobals(options)));
 program
+  .command("worker")
+  .description("take work from a Temporal server, until stopped")
+  .requiredOption("--queue <names>", "data, cpu, webgpu or cuda; a list, or repeated", repeated)
+  .option("--address <host:port>", "the server (default: this folder's embedded one)")
+  .option("--threads <n>", "of this worker's engine", wholeNumber)
+  .action(async (options) => (await import("./commands/worker.ts")).worker(withGlobals(options)));
+program
   .command("sql [query]")
   .description("query the lake")
   .option("--views", "print SQL that gives any DuckDB the same views")

@@ -3,6 +3,7 @@ import { type Lake, openLake } from "../lib/lake/lake.ts";
 import type { Settings } from "../schemas/settings.ts";
 import type { SettingsOptions } from "./settings.ts";
 
+export const PROJECT_FOLDER = resolve(".");
 export const STATE_DIRECTORY = resolve(".hopsmith");
 
 /** What every command takes. */

@@ -5,11 +5,18 @@ import type { Engine } from "../lib/engine/engine.ts";
 import { InputError } from "../schemas/errors.ts";
 
 export type EngineRequest = { method: keyof Engine; job: unknown };
-export type EngineReply = { result: unknown } | { error: { name: string; message: string } };
+export type EngineReply = { result: unknown; seconds: number } | { error: { name: string; message: string } };
+
+export interface EngineProcess extends Engine {
+  /** The time of all finished jobs, as the child measured it. */
+  busySeconds(): number;
+  close(): void;
+}
 
 /** An engine in a child process, which starts on first use and again after it dies. A cancelled job kills it. */
-export function engineProcess(cancellation: () => AbortSignal): Engine & { close(): void } {
+export function engineProcess(cancellation: () => AbortSignal): EngineProcess {
   let child: ChildProcess | undefined;
+  let busySeconds = 0;
 
   function close(): void {
     child?.kill("SIGKILL");
@@ -44,8 +51,9 @@ export function engineProcess(cancellation: () => AbortSignal): Engine & { close
 
   async function call<T>(request: EngineRequest): Promise<T> {
     const reply = await exchange(request);
-    if ("result" in reply) return reply.result as T;
-    throw new (reply.error.name === InputError.name ? InputError : Error)(reply.error.message);
+    if ("error" in reply) throw new (reply.error.name === InputError.name ? InputError : Error)(reply.error.message);
+    busySeconds += reply.seconds;
+    return reply.result as T;
   }
 
   return {
@@ -54,6 +62,7 @@ export function engineProcess(cancellation: () => AbortSignal): Engine & { close
     train: (job) => call({ method: "train", job }),
     gradient: (job) => call({ method: "gradient", job }),
     apply: (job) => call({ method: "apply", job }),
+    busySeconds: () => busySeconds,
     close,
   };
 }

@@ -6,9 +6,10 @@ const engine = localEngine();
 const reply = (message: EngineReply): unknown => process.send?.(message);
 
 process.on("message", (request: EngineRequest) => {
+  const started = performance.now();
   const work = engine[request.method](request.job as never);
   work.then(
-    (result) => reply({ result }),
+    (result) => reply({ result, seconds: (performance.now() - started) / 1000 }),
     ({ name, message }: Error) => reply({ error: { name, message } }),
   );
 });

@@ -1,46 +1,60 @@
 // The one place where each seam gets its implementation.
 import { cancellationSignal } from "@temporalio/activity";
-import { LRUCache } from "lru-cache";
 import type { Dependencies } from "../activities/dependencies.ts";
 import type { Engine } from "../lib/engine/engine.ts";
 import { type Lake, openLake } from "../lib/lake/lake.ts";
-import type { Policy } from "../lib/policy/rollout.ts";
-import { loadPolicy } from "../lib/runs/policy.ts";
+import { anchored } from "../lib/lake/location.ts";
+import { runtimeOf } from "../lib/policy/resolve.ts";
+import { type LoadedPolicy, loadPolicy } from "../lib/runs/policy.ts";
+import { recent } from "../lib/runs/recent.ts";
 import { Run } from "../lib/runs/run.ts";
 import { openBm25 } from "../lib/search/bm25.ts";
 import type { Search } from "../lib/search/search.ts";
 import { extractiveTeacher } from "../lib/teacher/extractive/teacher.ts";
 import type { Teacher } from "../lib/teacher/teacher.ts";
+import type { EngineSettings } from "../schemas/settings-engine.ts";
 
-/** Keeps the last few things that were slow to make, but never a failure. One let go is freed by the collector. */
-function recent<T>(): (key: unknown, make: () => Promise<T>) => Promise<T> {
-  const cache = new LRUCache<string, Promise<T>>({ max: 3 });
-  return (parts, make) => {
-    const key = JSON.stringify(parts);
-    const made = cache.get(key) ?? make();
-    cache.set(key, made);
-    made.catch(() => cache.delete(key));
-    return made;
-  };
-}
+/** What a worker knows better than the run does. */
+export type Machine = Partial<Pick<EngineSettings, "device" | "threads">>;
 
-export function wire(stateDirectory: string, engine: Engine): Dependencies {
-  const lakes = recent<Lake>();
-  const indexes = recent<Search>();
-  const teachers = recent<Teacher>();
-  const policies = recent<Policy>();
-  const identity = ({ lake, plan }: Run): unknown => [lake.location, plan.id, plan.createdAt];
+const RUNS_AT_HAND = 3;
+
+/**
+ * Gives the dependencies for each of a worker's engines, which share its caches. A project's own worker passes its
+ * folder: that may be a copy, whose workflows still name the original.
+ */
+export function wire(stateDirectory: string, ownProject?: string): (engine: Engine, machine?: Machine) => Dependencies {
+  const lakes = recent<Lake>(RUNS_AT_HAND);
+  const indexes = recent<Search>(RUNS_AT_HAND);
+  const teachers = recent<Teacher>(RUNS_AT_HAND);
+  const policies = recent<LoadedPolicy>(RUNS_AT_HAND);
   const search = (run: Run): Promise<Search> =>
-    indexes(identity(run), async () => openBm25(await run.lake.read("documents", run.plan.corpus)));
-  return {
-    engine,
+    indexes(run.identity, async () => openBm25(await run.lake.read("documents", run.plan.corpus)));
+  const shared: Pick<Dependencies, "search" | "openRun" | "teacher"> = {
     search,
-    openRun: async ({ id, lake }) =>
-      Run.open(await lakes(lake, () => openLake(lake, stateDirectory)), id, cancellationSignal()),
+    async openRun(ref) {
+      const project = ownProject ?? ref.project;
+      const lake = anchored(ref.lake, project);
+      const opened = await lakes(lake, () => openLake(lake, stateDirectory));
+      return Run.open(opened, ref.id, { project, signal: cancellationSignal() });
+    },
     teacher: (run) =>
-      teachers(identity(run), async () =>
+      teachers(run.identity, async () =>
         extractiveTeacher(await run.lake.read("documents", run.plan.corpus), await search(run)),
       ),
-    policy: (run) => policies([identity(run), run.settings.engine], () => loadPolicy(run, engine)),
+  };
+  return (engine, { device, threads } = {}) => {
+    const runtime: Dependencies["runtime"] = ({ settings: { engine: asked } }) =>
+      runtimeOf({ engine: { ...asked, device: device ?? asked.device, threads: threads ?? asked.threads } });
+    return {
+      ...shared,
+      engine,
+      runtime,
+      policy: async (run) => ({
+        ...(await policies(run.identity, () => loadPolicy(run))),
+        engine,
+        runtime: runtime(run),
+      }),
+    };
   };
 }

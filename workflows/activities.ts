@@ -1,6 +1,17 @@
 import { proxyActivities } from "@temporalio/workflow";
 import type { Activities } from "../activities/types.ts";
-import { ACTIVITY_OPTIONS } from "../temporal.config.ts";
+import type { RunRef } from "../schemas/run.ts";
+import { activityOptions, type Queue } from "../temporal.config.ts";
 
-export const data = proxyActivities<Activities["data"]>(ACTIVITY_OPTIONS.data);
-export const model = proxyActivities<Activities["model"]>(ACTIVITY_OPTIONS.model);
+/** Every activity takes its run first, and the run decides where it goes. */
+function routed<T extends object>(queueOf: (run: RunRef) => Queue): T {
+  return new Proxy({} as T, {
+    get:
+      (_, name: string) =>
+      (run: RunRef, ...rest: unknown[]) =>
+        proxyActivities(activityOptions(queueOf(run), run.heartbeatSeconds))[name](run, ...rest),
+  });
+}
+
+export const data = routed<Activities["data"]>(() => "data");
+export const model = routed<Activities["model"]>(({ device }) => device);

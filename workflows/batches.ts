@@ -1,5 +1,6 @@
 import { continueAsNew, workflowInfo } from "@temporalio/workflow";
 import type { RunRef } from "../schemas/run.ts";
+import { DEVICE_CONCURRENCY } from "../temporal.config.ts";
 
 /** A workflow's input. `from` is where it picks up after a continue-as-new. */
 export interface Cursor {
@@ -7,15 +8,26 @@ export interface Cursor {
   from?: number;
 }
 
-/** Works through `total` batches, `width` at a time, and starts a fresh history before this one grows long. */
-export async function eachBatch(
-  cursor: Cursor,
-  total: number,
-  work: (batch: number) => Promise<unknown>,
-  width = 1,
-): Promise<void> {
-  for (let from = cursor.from ?? 0; from < total; from += width) {
-    if (workflowInfo().continueAsNewSuggested) await continueAsNew({ ...cursor, from });
-    await Promise.all(Array.from({ length: Math.min(width, total - from) }, (_, offset) => work(from + offset)));
+type Work = (batch: number) => Promise<unknown>;
+
+/** Starts a batch whenever one ends, so that a slow one holds up no other. Gives the first that it did not start. */
+async function keepBusy(from: number, width: number, wanted: (batch: number) => boolean, work: Work): Promise<number> {
+  let next = from;
+  async function lane(): Promise<void> {
+    while (wanted(next)) await work(next++);
   }
+  await Promise.all(Array.from({ length: width }, lane));
+  return next;
+}
+
+/** The parts of one training step, for whichever workers are free. */
+export async function fanOut(total: number, work: Work): Promise<void> {
+  await keepBusy(0, DEVICE_CONCURRENCY, (batch) => batch < total, work);
+}
+
+/** Works through `total` batches, `width` at a time, and starts a fresh history before this one grows long. */
+export async function eachBatch(cursor: Cursor, total: number, work: Work, width = 1): Promise<void> {
+  const wanted = (batch: number): boolean => batch < total && !workflowInfo().continueAsNewSuggested;
+  const from = await keepBusy(cursor.from ?? 0, width, wanted, work);
+  if (from < total) await continueAsNew({ ...cursor, from });
 }

@@ -1,4 +1,4 @@
-import { DATA_CONCURRENCY } from "../temporal.config.ts";
+import { DATA_CONCURRENCY, DEVICE_CONCURRENCY } from "../temporal.config.ts";
 import { data, model } from "./activities.ts";
 import { type Cursor, eachBatch } from "./batches.ts";
 
@@ -22,7 +22,7 @@ export async function writeRubrics({ run }: Cursor): Promise<void> {
 export async function calibrateRubrics(cursor: Cursor): Promise<void> {
   const { run } = cursor;
   const batches = await data.planCalibration(run);
-  await eachBatch(cursor, batches, (batch) => model.calibrateBatch(run, batch));
+  await eachBatch(cursor, batches, (batch) => model.calibrateBatch(run, batch), DEVICE_CONCURRENCY);
   await data.publishCalibration(run, batches);
 }
 

@@ -7,12 +7,12 @@ import type { Run } from "../../lib/runs/run.ts";
 import type { Task } from "../../lib/training/grpo.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { announceBatches, batchOf } from "../run/batches.ts";
-import { finishStage, updatesKey } from "./update.ts";
+import { finishStage, updatesKey } from "./stage.ts";
 
 const PLAN = "grpo/plan";
 export const REFERENCES = "grpo/references";
 
-export const plannedTasks = (run: Run): Promise<Task[]> => run.result(PLAN);
+export const plannedTasks = (run: Run): Promise<Task[]> => run.remember(PLAN, () => run.result(PLAN));
 export const totalSteps = ({ settings: { grpo } }: Run): number => grpo.epochs * grpo.steps;
 export const batchesAStep = ({ settings: { grpo } }: Run): number => Math.ceil(grpo.prompts / grpo.groupsPerActivity);
 

@@ -1,20 +1,18 @@
 import type { Rollout } from "../../lib/policy/rollout.ts";
-import { uniform } from "../../lib/random.ts";
 import { checkpointOf } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
-import { type RewardTerms, replyOf, scoreRollouts } from "../../lib/training/grpo.ts";
+import { replyOf } from "../../lib/training/grpo.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { batchOf, collectBatches } from "../run/batches.ts";
-import { type Group, rolloutRows, sampleGroups } from "../run/rollouts.ts";
+import { type Group, sampleGroups } from "../run/rollouts.ts";
 import { batchesAStep, plannedTasks, promptsOf, REFERENCES } from "./grpo-plan.ts";
-import { checkpointBefore } from "./update.ts";
+import { checkpointBefore } from "./stage.ts";
 
 /** A rollout of the frozen SFT policy, which later rollouts of the same prompt are measured against. */
 type Reference = Pick<Rollout, "length"> & { reply: string };
 
 export const stepGroups = (run: Run, step: number): Promise<Group[]> =>
   collectBatches(run, `grpo/rollouts/${step}`, batchesAStep(run));
-export const stepScores = (run: Run, step: number): Promise<RewardTerms[][]> => run.result(`grpo/scores/${step}`);
 
 export async function referenceBatch(dependencies: Dependencies, run: Run, batch: number): Promise<void> {
   await run.once<Reference[][]>(`${REFERENCES}/${batch}`, async () => {
@@ -48,28 +46,8 @@ export async function rolloutBatch(dependencies: Dependencies, run: Run, step: n
   });
 }
 
-async function referenceLengthsAt(run: Run, place: number): Promise<number[]> {
+export async function referenceLengthsAt(run: Run, place: number): Promise<number[]> {
   const { groupsPerActivity } = run.settings.grpo;
   const batch = await run.result<Reference[][]>(`${REFERENCES}/${Math.floor(place / groupsPerActivity)}`);
   return batch[place % groupsPerActivity].map(({ length }) => length);
-}
-
-export async function scoreStep(_: Dependencies, run: Run, step: number): Promise<void> {
-  await run.once(`grpo/scores/${step}`, async () => {
-    const { seed, reward } = run.settings;
-    const groups = await stepGroups(run, step);
-    const lengths = await Promise.all((await promptsOf(run, step)).map(({ place }) => referenceLengthsAt(run, place)));
-    const result = groups.map(({ task, key, rollouts }, index) =>
-      scoreRollouts(
-        task,
-        rollouts,
-        { referenceLengths: lengths[index], draw: uniform(seed, "free calls", ...key) },
-        reward,
-      ),
-    );
-    const rollouts = groups.flatMap((group, index) =>
-      rolloutRows(run, "grpo", group).map((row, sample) => ({ ...row, ...result[index][sample], step: step + 1 })),
-    );
-    return { result, records: { rollouts } };
-  });
 }

@@ -1,12 +1,16 @@
+// From a step's rollouts to what it trains on.
 import { mean } from "../../lib/collections.ts";
 import type { Rollout } from "../../lib/policy/rollout.ts";
+import { uniform } from "../../lib/random.ts";
 import type { Run } from "../../lib/runs/run.ts";
-import { grpoExamples, type RewardTerms, type Task } from "../../lib/training/grpo.ts";
+import { examplesByGroup, type RewardTerms, scoreRollouts, type Task } from "../../lib/training/grpo.ts";
+import { countShards } from "../../lib/training/shards.ts";
 import type { StepRow } from "../../schemas/records.ts";
 import type { Dependencies } from "../dependencies.ts";
-import { totalSteps } from "./grpo-plan.ts";
-import { stepGroups, stepScores } from "./grpo-rollouts.ts";
-import { finiteOrNull, update } from "./update.ts";
+import { type Group, rolloutRows } from "../run/rollouts.ts";
+import { promptsOf, totalSteps } from "./grpo-plan.ts";
+import { referenceLengthsAt, stepGroups } from "./grpo-rollouts.ts";
+import { finiteOrNull, type Steps } from "./stage.ts";
 
 type Scored = Rollout & RewardTerms & Pick<Task, "kind">;
 
@@ -28,16 +32,41 @@ function watch(groups: readonly Scored[][]): Partial<StepRow> {
   };
 }
 
-export function grpoStep(dependencies: Dependencies, run: Run, step: number): Promise<void> {
-  return update(dependencies, run, "grpo", step, async () => {
-    const scores = await stepScores(run, step);
-    const groups = (await stepGroups(run, step)).map(({ task: { kind }, rollouts }, index) =>
-      rollouts.map((rollout, sample): Scored => ({ ...rollout, ...scores[index][sample], kind })),
+const scoresKey = (step: number): string => `grpo/scores/${step}`;
+
+function withScores(groups: readonly Group[], scores: readonly RewardTerms[][]): Scored[][] {
+  return groups.map(({ task: { kind }, rollouts }, index) =>
+    rollouts.map((rollout, sample) => ({ ...rollout, ...scores[index][sample], kind })),
+  );
+}
+
+/** Rewards decide which groups have a gradient, and so how many shards the step needs. */
+export async function scoreStep(_: Dependencies, run: Run, step: number): Promise<{ shards: number }> {
+  const { seed, reward, grpo } = run.settings;
+  const groups = await stepGroups(run, step);
+  const scores = await run.once(scoresKey(step), async () => {
+    const lengths = await Promise.all((await promptsOf(run, step)).map(({ place }) => referenceLengthsAt(run, place)));
+    const result = groups.map(({ task, key, rollouts }, index) =>
+      scoreRollouts(
+        task,
+        rollouts,
+        { referenceLengths: lengths[index], draw: uniform(seed, "free calls", ...key) },
+        reward,
+      ),
     );
-    return {
-      objective: { kind: "grpo", temperature: run.settings.grpo.temperature },
-      total: totalSteps(run),
-      steps: [{ step: step + 1, examples: grpoExamples(groups), watched: watch(groups) }],
-    };
+    const rollouts = groups.flatMap((group, index) =>
+      rolloutRows(run, "grpo", group).map((row, sample) => ({ ...row, ...result[index][sample], step: step + 1 })),
+    );
+    return { result, records: { rollouts } };
   });
+  return { shards: countShards(examplesByGroup(withScores(groups, scores)), grpo.shards) };
+}
+
+export async function grpoSteps(_: Dependencies, run: Run, step: number): Promise<Steps> {
+  const groups = withScores(await stepGroups(run, step), await run.result<RewardTerms[][]>(scoresKey(step)));
+  return {
+    objective: { kind: "grpo", temperature: run.settings.grpo.temperature },
+    total: totalSteps(run),
+    steps: [{ step: step + 1, units: examplesByGroup(groups), watched: watch(groups) }],
+  };
 }

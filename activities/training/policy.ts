@@ -1,7 +1,6 @@
 import { startingWeights } from "../../lib/engine/model/initialize.ts";
 import { trainableTensors } from "../../lib/engine/model/parameters.ts";
 import { encodeTensors } from "../../lib/engine/model/safetensors.ts";
-import { runtimeOf } from "../../lib/policy/resolve.ts";
 import { stableId } from "../../lib/random.ts";
 import { putHashed, saveWeights } from "../../lib/runs/checkpoints.ts";
 import { modelKey } from "../../lib/runs/outputs.ts";
@@ -13,7 +12,7 @@ import { TINY } from "../../schemas/settings.ts";
 import type { Dependencies } from "../dependencies.ts";
 
 /** Pretrained once for a corpus, and shared by all runs on it. */
-async function tinyBase({ engine }: Dependencies, run: Run): Promise<Record<string, string>> {
+async function tinyBase({ engine, runtime }: Dependencies, run: Run): Promise<Record<string, string>> {
   const { lake, plan, settings } = run;
   const steps = settings.tiny.pretrainSteps ?? TINY_STEPS;
   const folder = `_tiny/${stableId(TINY_VERSION, steps, JSON.stringify([plan.corpus, plan.prompts]))}`;
@@ -34,7 +33,7 @@ async function tinyBase({ engine }: Dependencies, run: Run): Promise<Record<stri
     const onProgress = (done: number): void => void report(done).catch(() => undefined);
     const files = await buildTiny([...documents, ...prompts], {
       engine,
-      runtime: runtimeOf(settings),
+      runtime: runtime(run),
       steps,
       onProgress,
     });

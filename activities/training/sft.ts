@@ -4,11 +4,16 @@ import type { Run } from "../../lib/runs/run.ts";
 import { sftBatches, sftExamples, trainableRows } from "../../lib/training/sft.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { announceBatches, batchOf } from "../run/batches.ts";
-import { finishStage, update, updatesKey } from "./update.ts";
+import { finishStage, type Steps, updatesKey } from "./stage.ts";
 
 const PLAN = "sft/plan";
 
-export async function planSft(dependencies: Dependencies, run: Run): Promise<number> {
+const plannedBatches = (run: Run): Promise<string[][]> => run.remember(PLAN, () => run.result(PLAN));
+const isSharded = ({ settings: { sft } }: Run): boolean => Math.min(sft.shards, sft.batch) > 1;
+/** Shards read their weights from the lake, so they need a checkpoint after every step. */
+const stepsAnUpdate = (run: Run): number => (isSharded(run) ? 1 : run.settings.sft.checkpointSteps);
+
+export async function planSft(dependencies: Dependencies, run: Run): Promise<{ updates: number; sharded: boolean }> {
   const { sft, agent, seed } = run.settings;
   const batches = await run.once(PLAN, async () => {
     const { chat } = await dependencies.policy(run);
@@ -22,29 +27,34 @@ export async function planSft(dependencies: Dependencies, run: Run): Promise<num
       records: { rejects: rejectRows(run, "sft", rejects) },
     };
   });
-  return announceBatches(run, {
+  const updates = await announceBatches(run, {
     label: "sft",
     unit: "steps",
     total: batches.length,
-    each: sft.checkpointSteps,
+    each: stepsAnUpdate(run),
     commits: updatesKey("sft"),
   });
+  return { updates, sharded: isSharded(run) };
 }
 
-export function sftSteps(dependencies: Dependencies, run: Run, index: number): Promise<void> {
-  return update(dependencies, run, "sft", index, async () => {
-    const { sft, agent } = run.settings;
-    const { chat } = await dependencies.policy(run);
-    const batches = await run.result<string[][]>(PLAN);
-    const conversations = new Map((await readOutput(run, "mix")).map(({ id, messages }) => [id, messages]));
-    const steps = batchOf(batches, sft.checkpointSteps, index).map((ids, place) => ({
-      step: index * sft.checkpointSteps + place + 1,
-      examples: sftExamples(
-        ids.map((id) => demonstratedCompletions(chat, conversations.get(id) ?? [], agent.maxTokens)),
-      ),
-    }));
-    return { objective: { kind: "sft" }, total: batches.length, steps };
+/** An epoch's last step may have fewer rows than there are shards. */
+export async function countSftShards(_: Dependencies, run: Run, step: number): Promise<number> {
+  return Math.min(run.settings.sft.shards, (await plannedBatches(run))[step].length);
+}
+
+export async function sftSteps(dependencies: Dependencies, run: Run, index: number): Promise<Steps> {
+  const { maxTokens } = run.settings.agent;
+  const { chat } = await dependencies.policy(run);
+  const batches = await plannedBatches(run);
+  const conversations = await run.remember(
+    "sft/conversations",
+    async () => new Map((await readOutput(run, "mix")).map(({ id, messages }) => [id, messages])),
+  );
+  const steps = batchOf(batches, stepsAnUpdate(run), index).map((ids, place) => {
+    const rows = ids.map((id) => demonstratedCompletions(chat, conversations.get(id) ?? [], maxTokens));
+    return { step: index * stepsAnUpdate(run) + place + 1, units: sftExamples(rows).map((example) => [example]) };
   });
+  return { objective: { kind: "sft" }, total: batches.length, steps };
 }
 
 export function finishSft(_: Dependencies, run: Run, updates: number): Promise<void> {

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { link, mkdir, rename, rm, writeFile } from "node:fs/promises";
+import { createReadStream } from "node:fs";
+import { link, mkdir, open, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 
 type Content = Uint8Array | string | AsyncIterable<Uint8Array>;
@@ -22,6 +23,20 @@ async function withDraft<T>(path: string, content: Content, commit: (draft: stri
 
 export function replaceFile(path: string, content: Content): Promise<void> {
   return withDraft(path, content, (draft) => rename(draft, path));
+}
+
+/** Copies only where the two lie on different file systems. */
+export async function moveFile(source: string, path: string): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  const file = await open(source, "r+");
+  await file.sync().finally(() => file.close());
+  try {
+    await rename(source, path);
+  } catch (error) {
+    if (!hasCode(error, "EXDEV")) throw error;
+    await replaceFile(path, createReadStream(source, { highWaterMark: 2 ** 22 }));
+    await rm(source);
+  }
 }
 
 /** False where the file is already there. */

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
-import { createFile, hasCode, replaceFile } from "./atomic-file.ts";
+import { createFile, hasCode, moveFile, replaceFile } from "./atomic-file.ts";
 import { checkedKey, checkedPrefix, isKey, missingObject, type Store } from "./store.ts";
 
 /** Creates nothing until the first write. */
@@ -31,6 +31,7 @@ export function folderStore(root: string): Store {
   return {
     get: async (key) => readFile(pathOf(key)).catch(undefinedIfAbsent),
     put: async (key, bytes) => replaceFile(pathOf(key), bytes).catch(explain),
+    moveIn: async (key, file) => moveFile(file, pathOf(key)).catch(explain),
     putIfAbsent: async (key, bytes) => createFile(pathOf(key), bytes).catch(explain),
     delete: async (key) => rm(pathOf(key), { force: true }).catch(explain),
     async list(prefix) {
@@ -41,5 +42,7 @@ export function folderStore(root: string): Store {
       if (!existsSync(pathOf(key))) throw missingObject(key, root);
       return pathOf(key);
     },
+    // Its files are read in place, so there are no copies.
+    dropStaleCopies: async () => undefined,
   };
 }

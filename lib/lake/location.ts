@@ -16,8 +16,15 @@ export interface S3Location {
 /** `url` is absolute and has no final slash, so that `${url}/${key}` is a path for DuckDB. */
 export type Location = { kind: "folder"; url: string } | S3Location;
 
+const isFolderPath = (url: string): boolean => !/^[a-z][a-z\d+.-]+:\/\//i.test(url);
+
+/** The same lake from any folder. */
+export function anchored(lake: LakeSettings, folder: string): LakeSettings {
+  return isFolderPath(lake.url) ? { ...lake, url: resolve(folder, lake.url) } : lake;
+}
+
 export function locate({ url, endpoint, region }: LakeSettings): Location {
-  if (!/^[a-z][a-z\d+.-]+:\/\//i.test(url)) return { kind: "folder", url: resolve(url) };
+  if (isFolderPath(url)) return { kind: "folder", url: resolve(url) };
   const path = url.match(/^s3:\/\/(.+?)\/*$/i)?.[1];
   if (!path || !isKey(path)) {
     throw new InputError(

@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { rm } from "node:fs/promises";
-import { join } from "node:path";
+import { readFile, rm, rmdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { NoSuchKey, paginateListObjectsV2, S3 } from "@aws-sdk/client-s3";
 import { replaceFile } from "./atomic-file.ts";
+import { folderStore } from "./folder-store.ts";
 import type { S3Location } from "./location.ts";
 import { httpStatus, ignoresConditions, settingsMistake, unreachable } from "./s3-errors.ts";
 import { checkedKey, checkedPrefix, isKey, missingObject, type Store } from "./store.ts";
@@ -41,10 +42,17 @@ export async function openS3Store(location: S3Location, cacheDirectory: string):
   const { bucket: Bucket, prefix: root } = location;
   const objectAt = (key: string): { Bucket: string; Key: string } => ({ Bucket, Key: root + checkedKey(key) });
   const cachedPath = (key: string): string => join(cacheDirectory, checkedKey(key));
+  const cache = folderStore(cacheDirectory);
   let probe: Promise<void> | undefined;
 
   function explain(error: unknown): never {
     throw settingsMistake(error, location) ?? error;
+  }
+
+  /** With its folder, once that is empty: every checkpoint has one of its own. */
+  async function dropCopy(key: string): Promise<void> {
+    await cache.delete(key);
+    await rmdir(dirname(cachedPath(key))).catch(() => undefined);
   }
 
   async function download(key: string): Promise<Readable | undefined> {
@@ -79,7 +87,7 @@ export async function openS3Store(location: S3Location, cacheDirectory: string):
     if (overwritten) throw ignoresConditions(location);
   }
 
-  return {
+  const store: Store = {
     async get(key) {
       const body = await download(key);
       return body && buffer(body);
@@ -87,6 +95,10 @@ export async function openS3Store(location: S3Location, cacheDirectory: string):
     async put(key, bytes) {
       await client.putObject({ ...objectAt(key), Body: bodyOf(bytes) }).catch(explain);
       await rm(cachedPath(key), { force: true });
+    },
+    async moveIn(key, file) {
+      await store.put(key, await readFile(file));
+      await cache.moveIn(key, file);
     },
     async putIfAbsent(key, bytes) {
       probe ??= probeConditionalPuts().catch((error: unknown) => {
@@ -109,7 +121,7 @@ export async function openS3Store(location: S3Location, cacheDirectory: string):
     },
     async delete(key) {
       await client.deleteObject(objectAt(key)).catch(explain);
-      await rm(cachedPath(key), { force: true });
+      await dropCopy(key);
     },
     async localPath(key) {
       if (existsSync(cachedPath(key))) return cachedPath(key);
@@ -118,6 +130,12 @@ export async function openS3Store(location: S3Location, cacheDirectory: string):
       await replaceFile(cachedPath(key), body);
       return cachedPath(key);
     },
-    close: () => client.destroy(),
+    async dropStaleCopies(prefix) {
+      // The copies are listed first: one that arrives meanwhile must not be taken for stale.
+      const copies = await cache.list(prefix);
+      const live = new Set(copies.length > 0 ? await store.list(prefix) : []);
+      for (const key of copies) if (!live.has(key)) await dropCopy(key);
+    },
   };
+  return { ...store, close: () => client.destroy() };
 }

@@ -5,6 +5,8 @@ import { chunks } from "../collections.ts";
 export interface Store {
   get(key: string): Promise<Uint8Array | undefined>;
   put(key: string, bytes: Uint8Array | string): Promise<void>;
+  /** Like `put`, for a file that the caller has no more use for, and that `localPath` is about to be asked for. */
+  moveIn(key: string, file: string): Promise<void>;
   /** Of any number of racing callers, exactly one writes and gets true. */
   putIfAbsent(key: string, bytes: Uint8Array | string): Promise<boolean>;
   /** Every whole key that starts with the prefix, sorted. */
@@ -13,6 +15,8 @@ export interface Store {
   delete(key: string): Promise<void>;
   /** A file with the object's bytes. It may be a cached copy, so the object must never change. */
   localPath(key: string): Promise<string>;
+  /** Removes the cached copies, under the prefix, of objects that have been deleted. */
+  dropStaleCopies(prefix: string): Promise<void>;
 }
 
 /** A leading dot rules out `..`, and leaves such names free for files that are still being written. */

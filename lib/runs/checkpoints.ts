@@ -1,10 +1,16 @@
 // Checkpoint files in the lake. They count for nothing until a commit names them.
-import { readFile } from "node:fs/promises";
+import { createHash } from "node:crypto";
+import { createReadStream } from "node:fs";
 import type { Checkpoint } from "../../schemas/run.ts";
 import { type StateFiles, sha256 } from "../engine/engine.ts";
 import type { Store } from "../lake/store.ts";
 
+export const checkpointFolder = (folder: string): string => `checkpoints/${folder}/`;
+
 /** The key holds the hash, so an attempt that lost a race cannot replace the winner's bytes. */
+const hashedKey = (folder: string, hash: string, name: string): string =>
+  `${checkpointFolder(folder)}${hash.slice(0, 16)}-${name}`;
+
 export async function putHashed(
   store: Store,
   folder: string,
@@ -12,7 +18,7 @@ export async function putHashed(
   bytes: Uint8Array,
 ): Promise<{ key: string; hash: string }> {
   const hash = sha256(bytes);
-  const key = `checkpoints/${folder}/${hash.slice(0, 16)}-${name}`;
+  const key = hashedKey(folder, hash, name);
   await store.put(key, bytes);
   return { key, hash };
 }
@@ -22,35 +28,39 @@ export async function saveWeights(store: Store, folder: string, bytes: Uint8Arra
   return { weights: key, weightsSha256: hash, optimizer: null };
 }
 
+async function hashFile(file: string): Promise<string> {
+  const hash = createHash("sha256");
+  for await (const bytes of createReadStream(file, { highWaterMark: 2 ** 20 })) hash.update(bytes);
+  return hash.digest("hex");
+}
+
+/** Takes the files away. The engine has hashed the weights already. */
 export async function saveCheckpoint(
   store: Store,
   folder: string,
   { weights, optimizer }: StateFiles,
+  weightsSha256: string,
 ): Promise<Checkpoint> {
-  const save = async (name: string, file: string): Promise<string> =>
-    (await putHashed(store, folder, `${name}.safetensors`, await readFile(file))).key;
-  return {
-    ...(await saveWeights(store, folder, await readFile(weights))),
-    optimizer: optimizer && {
-      firstMoment: await save("first-moment", optimizer.firstMoment),
-      secondMoment: await save("second-moment", optimizer.secondMoment),
-      updates: optimizer.updates,
-    },
-  };
+  async function save(name: string, file: string, hash?: string): Promise<string> {
+    const key = hashedKey(folder, hash ?? (await hashFile(file)), `${name}.safetensors`);
+    await store.moveIn(key, file);
+    return key;
+  }
+  const [weightsKey, firstMoment, secondMoment] = await Promise.all([
+    save("weights", weights, weightsSha256),
+    ...(optimizer ? [save("first-moment", optimizer.firstMoment), save("second-moment", optimizer.secondMoment)] : []),
+  ]);
+  return { weights: weightsKey, weightsSha256, optimizer: optimizer && { ...optimizer, firstMoment, secondMoment } };
 }
 
-export async function fetchCheckpoint(store: Store, { weights, optimizer }: Checkpoint): Promise<StateFiles> {
-  return {
-    weights: await store.localPath(weights),
-    optimizer: optimizer && {
-      firstMoment: await store.localPath(optimizer.firstMoment),
-      secondMoment: await store.localPath(optimizer.secondMoment),
-      updates: optimizer.updates,
-    },
-  };
+const keysOf = ({ weights, optimizer }: Checkpoint): string[] =>
+  optimizer ? [weights, optimizer.firstMoment, optimizer.secondMoment] : [weights];
+
+export async function fetchCheckpoint(store: Store, checkpoint: Checkpoint): Promise<StateFiles> {
+  const [weights, firstMoment, secondMoment] = await Promise.all(keysOf(checkpoint).map((key) => store.localPath(key)));
+  return { weights, optimizer: checkpoint.optimizer && { ...checkpoint.optimizer, firstMoment, secondMoment } };
 }
 
-export async function deleteCheckpoint(store: Store, { weights, optimizer }: Checkpoint): Promise<void> {
-  for (const key of optimizer ? [weights, optimizer.firstMoment, optimizer.secondMoment] : [weights])
-    await store.delete(key);
+export async function deleteCheckpoint(store: Store, checkpoint: Checkpoint): Promise<void> {
+  await Promise.all(keysOf(checkpoint).map((key) => store.delete(key)));
 }

@@ -1,12 +1,11 @@
 // The model that a run's checkpoints belong to.
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { isAbsolute, join, resolve } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import { TINY } from "../../schemas/settings.ts";
-import type { Engine } from "../engine/engine.ts";
 import { writeFloat32Weights } from "../engine/model/float32.ts";
 import { chatFormatOf, configOf, fingerprint, type ModelFiles, shardsOf } from "../policy/model-files.ts";
-import { loraOf, policyFiles, runtimeOf } from "../policy/resolve.ts";
+import { isFolder, loraOf, policyFiles } from "../policy/resolve.ts";
 import type { Policy } from "../policy/rollout.ts";
 import { userCacheDirectory } from "../tools/cache.ts";
 import { Run } from "./run.ts";
@@ -16,18 +15,28 @@ export const TINY_FILES = "policy/tiny";
 
 /** The run whose checkpoints this one uses: itself, unless it only evaluates. */
 export async function trainingRun(run: Run): Promise<Run> {
-  return run.plan.trainedIn ? Run.open(run.lake, run.plan.trainedIn) : run;
+  return run.plan.trainedIn ? Run.open(run.lake, run.plan.trainedIn, run.holder) : run;
+}
+
+/** A plan names a folder by an absolute path, or by one from the project's folder that starts with a dot. */
+function locatePolicy({ settings: { policy }, holder }: Run): string {
+  if (!isAbsolute(policy) && !policy.startsWith("./")) return policy;
+  const folder = resolve(holder.project ?? ".", policy);
+  if (isFolder(folder)) return folder;
+  throw new InputError(`The policy's folder ${folder} is missing. Every worker needs it, at that path.`);
 }
 
 async function filesOf(run: Run): Promise<ModelFiles> {
-  if (run.settings.policy !== TINY) return policyFiles(run.settings);
+  if (run.settings.policy !== TINY) return policyFiles({ ...run.settings, policy: locatePolicy(run) });
   const keys = Object.entries(await run.result<Record<string, string>>(TINY_FILES));
   return Object.fromEntries(
     await Promise.all(keys.map(async ([name, key]) => [name, await run.lake.store.localPath(key)])),
   );
 }
 
-export async function loadPolicy(run: Run, engine: Engine): Promise<Policy> {
+export type LoadedPolicy = Omit<Policy, "engine" | "runtime">;
+
+export async function loadPolicy(run: Run): Promise<LoadedPolicy> {
   const trained = await trainingRun(run);
   const name = trained.settings.policy;
   const files = await filesOf(trained);
@@ -43,8 +52,6 @@ export async function loadPolicy(run: Run, engine: Engine): Promise<Policy> {
   if (!existsSync(weightsFile)) await writeFloat32Weights(config, shardsOf(files), weightsFile);
   return {
     model: { config, weightsFile, lora: loraOf(trained.settings) },
-    runtime: runtimeOf(run.settings),
     chat: chatFormatOf(files),
-    engine,
   };
 }

@@ -6,6 +6,7 @@ import { type Progress, RunPlan, type Work } from "../../schemas/run.ts";
 import type { Settings } from "../../schemas/settings.ts";
 import { Name, type Part, type RecordTable, type Row } from "../../schemas/tables.ts";
 import type { Lake } from "../lake/lake.ts";
+import { recent } from "./recent.ts";
 import { encodeStored, readStored, storeOnce } from "./stored.ts";
 
 /** What a piece of work gives. Its rows reach the views only once it is committed. */
@@ -19,29 +20,41 @@ interface Commit<T> {
   parts: { table: RecordTable; part: Part }[];
 }
 
+/** The process that has a run open. */
+interface Holder {
+  /** Once it is aborted, nothing more is committed. */
+  signal?: AbortSignal;
+  /** The folder that the plan's relative paths start from, where it is not the current one. */
+  project?: string;
+}
+
+const remembered = recent<unknown>(8);
+
 const planKey = (id: string): string => `runs/${id}/plan.json`;
 
 export class Run {
   readonly id: string;
   readonly settings: Settings;
+  /** Tells it from a run of the same id in another lake, or in this lake before it was emptied. */
+  readonly identity: string;
 
   private constructor(
     readonly lake: Lake,
     readonly plan: RunPlan,
-    private readonly signal?: AbortSignal,
+    readonly holder: Holder = {},
   ) {
     this.id = plan.id;
     this.settings = plan.settings;
+    this.identity = JSON.stringify([lake.location, plan.id, plan.createdAt]);
   }
 
-  static async find(lake: Lake, id: string, signal?: AbortSignal): Promise<Run | undefined> {
+  static async find(lake: Lake, id: string, holder?: Holder): Promise<Run | undefined> {
     const plan = Name.safeParse(id).success ? await readStored(lake.store, planKey(id)) : undefined;
-    return plan === undefined ? undefined : new Run(lake, RunPlan.parse(plan), signal);
+    return plan === undefined ? undefined : new Run(lake, RunPlan.parse(plan), holder);
   }
 
-  /** Once `signal` is aborted, nothing more is committed. */
-  static async open(lake: Lake, id: string, signal?: AbortSignal): Promise<Run> {
-    const run = await Run.find(lake, id, signal);
+  static async open(lake: Lake, id: string, holder?: Holder): Promise<Run> {
+    const run = await Run.find(lake, id, holder);
     if (run) return run;
     throw new InputError(
       `The lake at ${lake.location.url} has no run ${JSON.stringify(id)}. List them with \`hopsmith runs\`.`,
@@ -72,7 +85,7 @@ export class Run {
       for (const [table, rows] of Object.entries(records) as [RecordTable, Row<RecordTable>[]][]) {
         if (rows.length > 0) parts.push({ table, part: await this.lake.writePart(table, rows) });
       }
-      this.signal?.throwIfAborted();
+      this.holder.signal?.throwIfAborted();
       return { result, parts };
     });
     // Repeated on a retry, in case the attempt that committed died here.
@@ -88,6 +101,11 @@ export class Run {
     const result = await this.findResult<T>(key);
     if (result === undefined) throw new Error(`The lake has lost ${this.commitKey(key)}.`);
     return result;
+  }
+
+  /** For what every step needs and a long run makes large, such as a stage's plan. It must never change. */
+  remember<T>(name: string, read: () => Promise<T>): Promise<T> {
+    return remembered([this.identity, name], read) as Promise<T>;
   }
 
   private async committedUnits({ commits, each, total }: Work): Promise<number | undefined> {

@@ -24,6 +24,14 @@ export async function readStored<T>(store: Store, key: string): Promise<T | unde
 export async function storeOnce<T>(store: Store, key: string, make: () => Promise<T>): Promise<T> {
   const earlier = await readStored<T>(store, key);
   if (earlier !== undefined) return earlier;
-  const value = await make();
+  let value: T;
+  try {
+    value = await make();
+  } catch (error) {
+    // A rival that got there first may have deleted what this attempt was reading.
+    const rival = await readStored<T>(store, key).catch(() => undefined);
+    if (rival === undefined) throw error;
+    return rival;
+  }
   return (await store.putIfAbsent(key, encodeStored(value))) ? value : ((await readStored<T>(store, key)) as T);
 }

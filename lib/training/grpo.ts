@@ -65,11 +65,11 @@ export function scoreRollouts(
   }));
 }
 
-/** A rollout with no advantage adds nothing to the gradient, so it is not computed. */
-export function grpoExamples(
-  groups: readonly (Pick<Rollout, "completions" | "length"> & { advantage: number })[][],
-): Example[] {
-  return groups.flatMap((group) =>
+type Advantaged = Pick<Rollout, "completions" | "length"> & { advantage: number };
+
+/** Each group's examples. A rollout with no advantage adds nothing to the gradient, so it is not computed. */
+export function examplesByGroup(groups: readonly Advantaged[][]): Example[][] {
+  return groups.map((group) =>
     group
       .filter(({ advantage, length }) => advantage !== 0 && length > 0)
       .map(({ completions, length, advantage }) => ({
@@ -77,4 +77,8 @@ export function grpoExamples(
         weight: advantage / (groups.length * group.length * length),
       })),
   );
+}
+
+export function grpoExamples(groups: readonly Advantaged[][]): Example[] {
+  return examplesByGroup(groups).flat();
 }

@@ -22,9 +22,9 @@ export async function runs(options: CommonOptions): Promise<void> {
   );
 }
 
-export async function printRun(run: Run, { temporal }: Settings, options: CommonOptions): Promise<RunSummary> {
+export async function printRun(run: Run, settings: Settings, options: CommonOptions): Promise<RunSummary> {
   const summary = await summarize(run);
-  const advancing = summary.status === "running" && (await new Services(STATE_DIRECTORY, temporal).running());
+  const advancing = summary.status === "running" && (await new Services(STATE_DIRECTORY, settings).running());
   if (summary.status === "running" && !advancing)
     summary.notes.push(`No worker is running in this folder. Continue with: hopsmith resume ${run.id}`);
   print(options, summary, () => describeRun(summary, advancing));

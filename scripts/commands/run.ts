@@ -104,7 +104,7 @@ export async function startRun(command: Command, options: RunOptions, evaluated?
 export async function resume(id: string, options: RunOptions): Promise<void> {
   const settings = loadSettings(options);
   const { set = [] } = options;
-  const refused = set.find((assignment) => !/^(lake|temporal|engine)\./.test(assignment));
+  const refused = set.find((assignment) => !/^(lake|temporal|worker|engine)\./.test(assignment));
   if (refused)
     throw new InputError(
       `A run keeps the settings that it began with, so --set ${refused} cannot apply. Start a new run with it.`,

@@ -1,17 +1,19 @@
 // Starts or rejoins a run's workflow, and watches it to its end.
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { Client, Connection, WorkflowFailedError, type WorkflowHandle } from "@temporalio/client";
 import { ApplicationFailure, rootCause } from "@temporalio/common";
-import { type Run, runStates } from "../../lib/runs/run.ts";
+import { Run, runStates } from "../../lib/runs/run.ts";
 import { InputError } from "../../schemas/errors.ts";
+import { needsEngine } from "../../schemas/run.ts";
 import type { Settings } from "../../schemas/settings.ts";
-import { INPUT_FAILURE, NAMESPACE, TASK_QUEUES } from "../../temporal.config.ts";
+import { INPUT_FAILURE, NAMESPACE } from "../../temporal.config.ts";
 import { daemonLogPath } from "../../workers/embedded/daemon.ts";
 import { Services, WORKER } from "../../workers/embedded/services.ts";
-import type { pipeline } from "../../workflows/pipeline.ts";
-import { STATE_DIRECTORY } from "../project.ts";
+import { PROJECT_FOLDER, STATE_DIRECTORY } from "../project.ts";
 import { tell } from "../terminal/output.ts";
 import { runDisplay } from "../terminal/progress.ts";
+import { startOrJoin } from "./workflow.ts";
 
 const POLL_MS = 400;
 const MOST_RESTARTS = 5;
@@ -64,20 +66,27 @@ async function watch(run: Run, services: Services, handle: WorkflowHandle, stop:
 async function attend(
   run: Run,
   services: Services,
-  { lake, detach, stop }: { lake: Settings["lake"]; detach: boolean; stop: AbortSignal },
+  { settings, detach, stop }: { settings: Settings; detach: boolean; stop: AbortSignal },
 ): Promise<boolean> {
-  const { address, uiUrl } = await services.start().catch(async (error: Error) => {
+  const { address, uiUrl, worker } = await services.start().catch(async (error: Error) => {
     await run.setStatus("failed", error.message);
     throw error;
   });
+  // Read again, since another command may have moved the run while this one was waiting.
+  const { device } = (await Run.open(run.lake, run.id)).settings.engine;
+  if (!isDeepStrictEqual(worker, settings.worker))
+    tell("The running worker keeps the `worker` settings that it started with. `hopsmith up` applies new ones.");
+  if (!worker.devices.includes(device) && needsEngine(run.plan.stages))
+    tell(`Sampling and training are left to: hopsmith worker --queue ${device} --address ${address}`);
   const connection = Connection.lazy({ address });
   try {
-    const handle = await new Client({ connection, namespace: NAMESPACE }).workflow.start<typeof pipeline>("pipeline", {
-      workflowId: run.id,
-      taskQueue: TASK_QUEUES.data,
-      // A relative lake stays relative, so that the workflows of a copied project never write to the original.
-      args: [{ id: run.id, lake }],
-      workflowIdConflictPolicy: "USE_EXISTING",
+    const handle = await startOrJoin(new Client({ connection, namespace: NAMESPACE }), {
+      id: run.id,
+      // A relative lake stays relative, so that the worker of a copied project never writes to the original.
+      lake: settings.lake,
+      project: PROJECT_FOLDER,
+      device,
+      heartbeatSeconds: settings.temporal.heartbeatSeconds,
     });
     tell(`Run ${run.id}. Temporal's web UI: ${uiUrl}/namespaces/${NAMESPACE}/workflows/${run.id}`);
     if (!detach || stop.aborted) return await watch(run, services, handle, stop);
@@ -88,14 +97,14 @@ async function attend(
   }
 }
 
-export async function execute(run: Run, { temporal, lake }: Settings, detach: boolean): Promise<void> {
-  const services = new Services(STATE_DIRECTORY, temporal);
+export async function execute(run: Run, settings: Settings, detach: boolean): Promise<void> {
+  const services = new Services(STATE_DIRECTORY, settings);
   const stop = new AbortController();
   const interrupt = (signal: string): void => stop.abort(`Stopped by ${signal}.`);
   for (const signal of SIGNALS) process.once(signal, interrupt);
   try {
     await run.setStatus("running");
-    for (let restarts = 0; !(await attend(run, services, { lake, detach, stop: stop.signal })); restarts++) {
+    for (let restarts = 0; !(await attend(run, services, { settings, detach, stop: stop.signal })); restarts++) {
       if (services.dismissed()) return tell("Suspended by `hopsmith down`.");
       const gaveUp = `The worker keeps ending. See ${daemonLogPath(STATE_DIRECTORY, WORKER)}.`;
       // One more start is needed to terminate the workflow.

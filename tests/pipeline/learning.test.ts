@@ -4,8 +4,9 @@ import { join } from "node:path";
 import { beforeAll, expect, test, vi } from "vitest";
 import { evaluateBatch, planEvaluation, summarizeEvaluation } from "../../activities/evaluation/evaluate.ts";
 import { batchesAStep, finishGrpo, totalSteps } from "../../activities/training/grpo-plan.ts";
-import { rolloutBatch, scoreStep } from "../../activities/training/grpo-rollouts.ts";
-import { grpoStep } from "../../activities/training/grpo-step.ts";
+import { rolloutBatch } from "../../activities/training/grpo-rollouts.ts";
+import { scoreStep } from "../../activities/training/grpo-step.ts";
+import { takeSteps } from "../../activities/training/update.ts";
 import { range } from "../../lib/collections.ts";
 import { localEngine } from "../../lib/engine/engine.ts";
 import { shuffled } from "../../lib/random.ts";
@@ -58,11 +59,11 @@ test("GRPO raises accuracy on held-out questions", async () => {
 });
 
 test("with each group's advantages shuffled, it does not", async () => {
-  const [dependencies, run] = [wire(state, localEngine()), await shuffledTwin()];
+  const [dependencies, run] = [wire(state)(localEngine()), await shuffledTwin()];
   for (const step of range(totalSteps(run))) {
     for (const batch of range(batchesAStep(run))) await rolloutBatch(dependencies, run, step, batch);
     await scoreStep(dependencies, run, step);
-    await grpoStep(dependencies, run, step);
+    await takeSteps(dependencies, run, "grpo", step);
   }
   await finishGrpo(dependencies, run);
   const batches = await planEvaluation(dependencies, run);

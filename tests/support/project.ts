@@ -19,6 +19,7 @@ export const QUICK = {
   grpo: { epochs: 2, steps: 2, prompts: 2, groupSize: 4, references: 2, groupsPerActivity: 1 },
   eval: { questions: 4 },
   engine: { threads: 1 },
+  temporal: { heartbeatSeconds: 8 },
 };
 
 export interface Outcome {

@@ -81,7 +81,7 @@ test.each(["before", "after"])("O5: a superseded attempt cannot commit, %s its s
     policyFingerprint: null,
     trainedIn: null,
   })) as Run;
-  const { openRun } = wire(state, engineProcess(cancellationSignal));
+  const { openRun } = wire(state, state)(engineProcess(cancellationSignal));
   const events = new EventEmitter();
   const [secondStarted, secondEnded, firstEnded] = ["2 started", "2 ended", "1 ended"].map((name) =>
     once(events, name),

@@ -2,8 +2,11 @@
 // unless `up` or a detached run has asked to keep them.
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { isDeepStrictEqual } from "node:util";
+import type { Settings } from "../../schemas/settings.ts";
+import type { Assignment } from "../serve.ts";
 import { findDaemon, startDaemon, stopDaemon, withServiceLock } from "./daemon.ts";
 import { processIdentity } from "./process-identity.ts";
 import { ensureTemporal, findTemporal, stopTemporal, type TemporalServer } from "./temporal.ts";
@@ -16,7 +19,7 @@ export class Services {
 
   constructor(
     readonly stateDirectory: string,
-    private readonly temporal: { binary: string | null },
+    private readonly settings: Pick<Settings, "temporal" | "worker">,
   ) {
     this.users = join(stateDirectory, "services", "users");
     this.keepMarker = join(stateDirectory, "services", "keep");
@@ -30,22 +33,42 @@ export class Services {
     return Boolean((await findDaemon(this.stateDirectory, WORKER)) && (await findTemporal(this.stateDirectory)));
   }
 
-  /** Starts what is not running, and counts this process as a user. */
-  start(): Promise<TemporalServer> {
+  private async startWorker(address: string): Promise<void> {
+    const { stateDirectory } = this;
+    const { worker } = this.settings;
+    const assignment: Assignment = {
+      address,
+      queues: ["data", ...new Set(worker.devices)],
+      threads: worker.threads,
+      stateDirectory,
+      project: dirname(stateDirectory),
+    };
+    await stopDaemon(stateDirectory, WORKER);
+    await startDaemon(stateDirectory, WORKER, {
+      command: process.execPath,
+      args: [fileURLToPath(new URL("../worker.js", import.meta.url)), JSON.stringify(assignment)],
+      details: { address, worker },
+    });
+  }
+
+  /**
+   * Starts what is not running, and counts this process as a user. A worker that is running keeps its settings, which
+   * come back as `worker`, unless `reconfigure` is set.
+   */
+  start({ reconfigure = false } = {}): Promise<TemporalServer & Pick<Settings, "worker">> {
     return this.locked(async () => {
       const { stateDirectory } = this;
       await mkdir(this.users, { recursive: true });
       await writeFile(join(this.users, String(process.pid)), processIdentity(process.pid) ?? "");
-      const server = await ensureTemporal(stateDirectory, this.temporal);
-      const worker = await findDaemon(stateDirectory, WORKER);
-      if (worker?.details.address === server.address) return server;
-      await stopDaemon(stateDirectory, WORKER);
-      await startDaemon(stateDirectory, WORKER, {
-        command: process.execPath,
-        args: [fileURLToPath(new URL("../worker.js", import.meta.url)), server.address, stateDirectory],
-        details: { address: server.address },
-      });
-      return server;
+      const server = await ensureTemporal(stateDirectory, this.settings.temporal);
+      const details = (await findDaemon(stateDirectory, WORKER))?.details;
+      if (
+        details?.address === server.address &&
+        (!reconfigure || isDeepStrictEqual(details.worker, this.settings.worker))
+      )
+        return { ...server, worker: details.worker as Settings["worker"] };
+      await this.startWorker(server.address);
+      return { ...server, worker: this.settings.worker };
     });
   }
 

@@ -21,6 +21,10 @@ const SPEED_FLAGS = [
   "--sqlite-pragma=synchronous=NORMAL",
   "--dynamic-config-value=history.transferProcessorMaxPollRPS=1000",
 ];
+/** A worker has one poll open on a device's queue. Among several partitions, a task would wait to be passed to it. */
+const ONE_PARTITION = ["Read", "Write"].map(
+  (side) => `--dynamic-config-value=matching.numTaskqueue${side}Partitions=1`,
+);
 
 const Ports = z.object({ grpc: z.int().min(1).max(65_535), ui: z.int().min(1).max(65_535) });
 type Ports = z.infer<typeof Ports>;
@@ -73,7 +77,7 @@ async function privacyFlags(binary: string): Promise<string[]> {
 }
 
 async function start(stateDirectory: string, binary: string): Promise<Ports> {
-  const flags = [...SPEED_FLAGS, ...(await privacyFlags(binary))];
+  const flags = [...SPEED_FLAGS, ...ONE_PARTITION, ...(await privacyFlags(binary))];
   const portsPath = dataPath(stateDirectory, "ports.json");
   // The file is written once the server has answered. Before that a database may lack tables, and is never mended.
   if (!existsSync(portsPath)) await rm(dirname(portsPath), { recursive: true, force: true });

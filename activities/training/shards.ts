@@ -1,0 +1,74 @@
+// One optimizer step over several workers: any of them computes a shard's gradient, and one sums them all.
+import { join } from "node:path";
+import { range } from "../../lib/collections.ts";
+import type { BatchMeasures } from "../../lib/engine/training/trainer.ts";
+import { inBatches } from "../../lib/lake/store.ts";
+import type { Run } from "../../lib/runs/run.ts";
+import { withScratch } from "../../lib/runs/scratch.ts";
+import { deleteShardFiles, putShardFile } from "../../lib/runs/shard-files.ts";
+import { divideIntoShards } from "../../lib/training/shards.ts";
+import type { TrainingStage } from "../../schemas/run.ts";
+import type { Dependencies } from "../dependencies.ts";
+import { checkpointBefore, updateKey } from "./stage.ts";
+import { STEPS_OF, update } from "./update.ts";
+
+/** JSON would turn a loss that is not finite into null, which sums as 0. So these two are kept as text. */
+interface Shard {
+  key: string;
+  tokens: number;
+  loss: string;
+  kl: string | null;
+}
+
+const shardKey = (stage: TrainingStage, index: number, shard: number): string => `${stage}/shards/${index}/${shard}`;
+
+const measuresOf = ({ key, loss, kl, ...counts }: Shard): BatchMeasures => ({
+  ...counts,
+  loss: Number(loss),
+  kl: kl === null ? null : Number(kl),
+});
+
+export async function gradientShard(
+  dependencies: Dependencies,
+  run: Run,
+  stage: TrainingStage,
+  index: number,
+  shard: number,
+): Promise<void> {
+  try {
+    await run.once<Shard>(shardKey(stage, index, shard), async () => {
+      const { objective, steps } = await STEPS_OF[stage](dependencies, run, index);
+      const examples = divideIntoShards(steps[0].units, run.settings[stage].shards)[shard];
+      const batch = { examples, objective, microBatchTokens: run.settings.engine.microBatchTokens };
+      const { model, runtime, engine } = await dependencies.policy(run);
+      const weights = await run.lake.store.localPath((await checkpointBefore(run, stage, index)).weights);
+      return withScratch(async (folder) => {
+        const file = join(folder, "gradient.safetensors");
+        const { loss, kl, ...counts } = await engine.gradient({ model, runtime, weights, batch, file });
+        const key = await putShardFile(run, stage, index, file);
+        return { result: { ...counts, key, loss: String(loss), kl: kl === null ? null : String(kl) } };
+      });
+    });
+  } finally {
+    // This attempt writes and then looks, and the step commits and then deletes. So one of them removes a late file.
+    if (await run.findResult(updateKey(stage, index))) await deleteShardFiles(run, stage, index);
+  }
+}
+
+/** Sums by the shards' numbers, whichever ended first. */
+export async function applyShards(
+  dependencies: Dependencies,
+  run: Run,
+  stage: TrainingStage,
+  index: number,
+  count: number,
+): Promise<void> {
+  await update(dependencies, run, stage, index, async ({ steps, ...job }) => {
+    const shards = await inBatches(range(count), async (number) => {
+      const shard = await run.result<Shard>(shardKey(stage, index, number));
+      return { file: await run.lake.store.localPath(shard.key), measures: measuresOf(shard) };
+    });
+    return dependencies.engine.apply({ ...job, shards, update: steps[0].update });
+  });
+  await deleteShardFiles(run, stage, index);
+}

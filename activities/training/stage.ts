@@ -1,0 +1,33 @@
+// What SFT and GRPO have in common: a chain of updates, each from one checkpoint to the next.
+import type { Objective } from "../../lib/engine/training/loss-graph.ts";
+import { checkpointOf, modelKey } from "../../lib/runs/outputs.ts";
+import type { Run } from "../../lib/runs/run.ts";
+import { deleteShardFiles } from "../../lib/runs/shard-files.ts";
+import type { Unit } from "../../lib/training/shards.ts";
+import type { StepRow } from "../../schemas/records.ts";
+import type { Checkpoint, TrainingStage } from "../../schemas/run.ts";
+
+/** The optimizer steps of one update. A sharded update has one. */
+export interface Steps {
+  objective: Objective;
+  /** Of the whole stage, which the schedule spans. */
+  total: number;
+  steps: { step: number; units: Unit[]; watched?: Partial<StepRow> }[];
+}
+
+export const updatesKey = (stage: TrainingStage): string => `${stage}/checkpoints`;
+export const updateKey = (stage: TrainingStage, index: number): string => `${updatesKey(stage)}/${index}`;
+export const finiteOrNull = (value: number | null): number | null => (Number.isFinite(value) ? value : null);
+
+/** What update `index` starts from. A stage begins with the weights of the one before, and a fresh optimizer. */
+export async function checkpointBefore(run: Run, stage: TrainingStage, index: number): Promise<Checkpoint> {
+  if (index > 0) return run.result(updateKey(stage, index - 1));
+  return { ...(await checkpointOf(run, stage === "sft" ? "base" : "sft")), optimizer: null };
+}
+
+/** Names the stage's last checkpoint as its model. */
+export async function finishStage(run: Run, stage: TrainingStage, updates: number): Promise<void> {
+  await run.once(modelKey(stage), async () => ({ result: await checkpointBefore(run, stage, updates) }));
+  // A late attempt may have been killed between writing its file and seeing that it was late.
+  await deleteShardFiles(run, stage);
+}
