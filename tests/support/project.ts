@@ -1,8 +1,10 @@
 // A user's project folder, driven through the built command line.
 import { type ChildProcess, execFile } from "node:child_process";
+import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { afterAll, expect } from "vitest";
 import { stringify } from "yaml";
@@ -53,7 +55,18 @@ export function project(settings?: object, env: NodeJS.ProcessEnv = {}) {
     return JSON.parse(stdout);
   }
 
+  const workers: ReturnType<typeof start>[] = [];
+  /** Resolves once it polls. */
+  async function worker(...args: string[]) {
+    const started = start("worker", ...args);
+    workers.push(started);
+    const failed = started.ended.then(({ stderr }) => stderr || "It ended.");
+    expect(await Promise.race([once(started.child.stdout as Readable, "data").then(() => ""), failed])).toBe("");
+    return started;
+  }
+
   afterAll(async () => {
+    for (const { child } of workers) child.kill("SIGKILL");
     await run("down");
     rmSync(folder, { recursive: true, force: true });
   });
@@ -64,6 +77,7 @@ export function project(settings?: object, env: NodeJS.ProcessEnv = {}) {
     start,
     run,
     json,
+    worker,
     sql: (query: string) => json("sql", query),
   };
 }

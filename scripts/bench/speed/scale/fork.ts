@@ -1,0 +1,26 @@
+import type { Lake } from "../../../../lib/lake/lake.ts";
+import { Run } from "../../../../lib/runs/run.ts";
+import type { GrpoSettings } from "../../../../schemas/settings-training.ts";
+
+/** The commits that GRPO starts from. */
+export const AFTER_SFT = ["published/", "policy/", "models/base", "models/sft"];
+/** With them, a run under the same GRPO settings goes straight to its first step. */
+export const AFTER_REFERENCES = [...AFTER_SFT, "grpo/plan", "grpo/references/"];
+
+export interface Fork {
+  id: string;
+  from: string;
+  commits: readonly string[];
+  grpo: GrpoSettings;
+}
+
+/** A run of GRPO alone, which `resume` starts, and which takes some of another's work as its own. */
+export async function forkRun(lake: Lake, { id, from, commits, grpo }: Fork): Promise<void> {
+  const { plan } = await Run.open(lake, from);
+  const fork = await Run.create(lake, { ...plan, id, stages: ["grpo"], settings: { ...plan.settings, grpo } });
+  if (!fork) throw new Error(`The run ${id} exists already.`);
+  for (const prefix of commits) {
+    for (const key of await lake.store.list(`runs/${from}/done/${prefix}`))
+      await lake.store.put(key.replace(`runs/${from}/`, `runs/${id}/`), (await lake.store.get(key)) ?? "");
+  }
+}

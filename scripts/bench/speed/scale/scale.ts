@@ -1,0 +1,85 @@
+// What a second worker gains, and what Temporal and the lake cost, on GRPO steps of the real product.
+import { join } from "node:path";
+import { sum } from "../../../../lib/collections.ts";
+import { openLake } from "../../../../lib/lake/lake.ts";
+import { anchored } from "../../../../lib/lake/location.ts";
+import { Run } from "../../../../lib/runs/run.ts";
+import { withScratch } from "../../../../lib/runs/scratch.ts";
+import { Settings } from "../../../../schemas/settings.ts";
+import { hopsmith } from "./command-line.ts";
+import { AFTER_REFERENCES, AFTER_SFT } from "./fork.ts";
+import { stateFileSeconds } from "./state-files.ts";
+import { type Project, type TimedStep, timeSteps, WARM_UP_STEPS } from "./timed-steps.ts";
+
+const TIMED_STEPS = 3;
+/** The run whose SFT checkpoint all the timed ones start from. */
+const SHARED = "shared";
+const DEFAULTS = Settings.parse({});
+const DEFAULT_GRPO = { ...DEFAULTS.grpo, steps: WARM_UP_STEPS + TIMED_STEPS };
+/** A default step for each of two workers. References are sampled before the first step, and are not timed. */
+const TWO_WORKER_GRPO = { ...DEFAULT_GRPO, prompts: 2 * DEFAULT_GRPO.groupsPerActivity, shards: 2, references: 1 };
+
+interface Spread {
+  median: number;
+  min: number;
+  max: number;
+}
+
+function spread(values: readonly number[]): Spread {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  const median = (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
+  return { median, min: sorted[0], max: sorted[sorted.length - 1] };
+}
+
+const secondsOf = (steps: readonly TimedStep[]): number[] => steps.map(({ seconds }) => seconds);
+
+/** All that is not the engine's compute counts, and so the harness's tokenizing, searching and scoring too. */
+export async function measureOverhead(project: Project): Promise<{ share: Spread } & Record<string, unknown>> {
+  const id = "default";
+  const steps = await timeSteps(project, { id, from: SHARED, commits: AFTER_SFT, grpo: DEFAULT_GRPO });
+  const fileSeconds = await stateFileSeconds(await Run.open(project.lake, id));
+  const overheads = steps.map(({ seconds, engineSeconds }) => seconds - engineSeconds + fileSeconds);
+  return {
+    share: spread(overheads.map((overhead, place) => overhead / steps[place].seconds)),
+    stepSeconds: spread(secondsOf(steps)),
+    overheadSeconds: spread(overheads),
+    stateFileSeconds: fileSeconds,
+  };
+}
+
+export async function measureTwoWorkers(project: Project): Promise<{ ratio: Spread } & Record<string, unknown>> {
+  const grpo = TWO_WORKER_GRPO;
+  const two = await timeSteps(project, { id: "two", from: SHARED, commits: AFTER_SFT, grpo }, 2);
+  const one = await timeSteps(project, { id: "one", from: "two", commits: AFTER_REFERENCES, grpo }, 1);
+  if (one.some(({ weightsSha256 }, place) => weightsSha256 !== two[place].weightsSha256))
+    throw new Error("One worker and two gave different weights, so they did not do the same work.");
+  return {
+    ratio: spread(one.map(({ seconds }, place) => seconds / two[place].seconds)),
+    ratioOfTotals: sum(secondsOf(one)) / sum(secondsOf(two)),
+    oneWorkerSeconds: secondsOf(one),
+    twoWorkerSeconds: secondsOf(two),
+  };
+}
+
+export function measureScale(): Promise<{ twoWorkers: number; overhead: number } & Record<string, unknown>> {
+  return withScratch(async (folder) => {
+    const lake = await openLake(anchored(DEFAULTS.lake, folder), join(folder, ".hopsmith"));
+    try {
+      await hopsmith(folder, "up");
+      // `train` cannot stop after SFT, so its GRPO is the least there is.
+      const leastGrpo = ["steps=1", "prompts=1", "groupSize=2"].flatMap((setting) => ["--set", `grpo.${setting}`]);
+      await hopsmith(folder, "train", "--id", SHARED, ...leastGrpo);
+      const overhead = await measureOverhead({ folder, lake });
+      const twoWorkers = await measureTwoWorkers({ folder, lake });
+      return {
+        twoWorkers: twoWorkers.ratio.median,
+        overhead: overhead.share.median,
+        scale: { timedSteps: TIMED_STEPS, twoWorkers, overhead },
+      };
+    } finally {
+      await hopsmith(folder, "down");
+      await lake.close();
+    }
+  });
+}

@@ -1,0 +1,61 @@
+// Runs GRPO through Temporal, the lake and worker processes, and reads each step's time from Temporal's history.
+import { join } from "node:path";
+import { range, sum } from "../../../../lib/collections.ts";
+import type { Lake } from "../../../../lib/lake/lake.ts";
+import { hopsmith, startWorker } from "./command-line.ts";
+import { type Fork, forkRun } from "./fork.ts";
+import { type FinishedActivity, finishedActivities } from "./history.ts";
+
+export interface Project {
+  folder: string;
+  lake: Lake;
+}
+
+export interface TimedStep {
+  /** From the end of the step before to the end of this one, so that no moment is left out. */
+  seconds: number;
+  engineSeconds: number;
+  weightsSha256: string;
+  activities: FinishedActivity[];
+}
+
+/** The first step loads the trainer. */
+export const WARM_UP_STEPS = 1;
+
+const endsStep = ({ name }: FinishedActivity): boolean => name === "takeSteps" || name === "applyShards";
+
+/** With no one-thread workers, the embedded worker does everything, as it does by default. */
+async function runWith(project: Project, id: string, oneThreadWorkers: number): Promise<FinishedActivity[]> {
+  const { folder } = project;
+  const embedded = oneThreadWorkers > 0 ? ["--set", "worker.devices=[]"] : [];
+  const { address } = await hopsmith<{ address: string }>(folder, "up", ...embedded);
+  const stops: (() => Promise<void>)[] = [];
+  try {
+    for (const number of range(oneThreadWorkers))
+      stops.push(
+        await startWorker(join(folder, `worker-${number}`), "--queue", "cpu", "--threads", "1", "--address", address),
+      );
+    await hopsmith(folder, "resume", id, ...embedded);
+    return await finishedActivities(address, id);
+  } finally {
+    await Promise.all(stops.map((stop) => stop()));
+  }
+}
+
+export async function timeSteps(project: Project, fork: Fork, oneThreadWorkers = 0): Promise<TimedStep[]> {
+  await forkRun(project.lake, fork);
+  const finished = await runWith(project, fork.id, oneThreadWorkers);
+  const ends = finished.flatMap((activity, place) => (endsStep(activity) ? [place] : []));
+  const rows = (await project.lake.records("steps", fork.id)).sort((a, b) => a.step - b.step);
+  return rows.slice(WARM_UP_STEPS).map(({ step, skipped, weights_sha256 }) => {
+    if (skipped) throw new Error(`Step ${step} of the run ${fork.id} made no update, so its time means nothing.`);
+    const [before, last] = [ends[step - 2], ends[step - 1]];
+    const activities = finished.slice(before + 1, last + 1);
+    return {
+      seconds: finished[last].endedAt - finished[before].endedAt,
+      engineSeconds: sum(activities.map(({ engineSeconds }) => engineSeconds)),
+      weightsSha256: weights_sha256,
+      activities,
+    };
+  });
+}
