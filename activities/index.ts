@@ -16,6 +16,7 @@ import {
 } from "./questions/synthesize.ts";
 import { calibrateBatch, planCalibration, publishCalibration } from "./rubrics/calibrate.ts";
 import { publishRubrics } from "./rubrics/write.ts";
+import { checkDevice } from "./run/device.ts";
 import { endRun, stagesOf } from "./run/status.ts";
 import { beginEpoch, finishGrpo, planGrpo } from "./training/grpo-plan.ts";
 import { referenceBatch, rolloutBatch } from "./training/grpo-rollouts.ts";
@@ -52,6 +53,7 @@ const data = {
   summarizeEvaluation,
 };
 const model = {
+  checkDevice,
   preparePolicy,
   calibrateBatch,
   referenceBatch,

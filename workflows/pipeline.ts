@@ -1,6 +1,6 @@
 import { CancellationScope, executeChild, rootCause, workflowInfo } from "@temporalio/workflow";
 import type { RunRef, Stage } from "../schemas/run.ts";
-import { data } from "./activities.ts";
+import { data, model } from "./activities.ts";
 import type { Cursor } from "./batches.ts";
 import { calibrateRubrics, mixSft, synthesizeQuestions, writeRubrics } from "./datasets.ts";
 import { evaluate } from "./evaluation.ts";
@@ -11,7 +11,9 @@ export async function pipeline(run: RunRef): Promise<void> {
   // A resumed run must not collide with children of its last attempt that are still closing.
   const attempt = workflowInfo().runId.slice(-8);
   try {
-    const wanted = await data.stagesOf(run);
+    const { wanted, usesEngine } = await data.stagesOf(run);
+    // First, so that no synthesis is spent on a run that cannot train.
+    if (usesEngine && run.device !== "cpu") await model.checkDevice(run);
     const stage = async (name: Stage, workflow: (cursor: Cursor) => Promise<void>): Promise<void> => {
       if (wanted.includes(name))
         await executeChild(workflow, { args: [{ run }], workflowId: `${run.id}/${name}/${attempt}` });
