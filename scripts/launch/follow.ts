@@ -15,7 +15,8 @@ import { tell } from "../terminal/output.ts";
 import { runDisplay } from "../terminal/progress.ts";
 import { startOrJoin } from "./workflow.ts";
 
-const POLL_MS = 400;
+/** Each look takes CPU from the engine, so a long run is looked at less often. */
+const pollMs = (elapsedMs: number): number => Math.min(2000, 200 + elapsedMs / 50);
 const MOST_RESTARTS = 5;
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
@@ -41,6 +42,7 @@ async function recordEnd(run: Run, handle: WorkflowHandle): Promise<void> {
 /** False where a service died first. It polls, since the client goes on retrying a long poll after it is closed. */
 async function watch(run: Run, services: Services, handle: WorkflowHandle, stop: AbortSignal): Promise<boolean> {
   const show = runDisplay(run);
+  const started = performance.now();
   while (!services.dismissed()) {
     if (!(await services.running())) return false;
     const description = await handle.describe().catch(() => undefined);
@@ -57,7 +59,7 @@ async function watch(run: Run, services: Services, handle: WorkflowHandle, stop:
       await run.setStatus("interrupted", stop.reason);
       return true;
     }
-    await sleep(POLL_MS);
+    await sleep(pollMs(performance.now() - started), undefined, { signal: stop }).catch(() => undefined);
   }
   return false;
 }
