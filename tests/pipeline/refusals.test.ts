@@ -1,9 +1,10 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
+import { localEngine } from "../../lib/engine/engine.ts";
 import { encodeHeader } from "../../lib/engine/model/safetensors.ts";
 import { freePort } from "../support/minio.ts";
-import { SMALL_CONFIG, scratchFolder } from "../support/models.ts";
+import { RUNTIME, SMALL_CONFIG, scratchFolder } from "../support/models.ts";
 import { project, QUICK } from "../support/project.ts";
 
 const PUBLISHED = ["documents", "prompts", "questions", "rubrics", "sft_examples", "runs"]
@@ -11,7 +12,8 @@ const PUBLISHED = ["documents", "prompts", "questions", "rubrics", "sft_examples
   .join(" UNION ");
 
 describe("before a run starts", async () => {
-  const closedHub = { HF_ENDPOINT: `http://127.0.0.1:${await freePort()}`, HOPSMITH_CACHE: scratchFolder() };
+  const closed = `127.0.0.1:${await freePort()}`;
+  const closedHub = { HF_ENDPOINT: `http://${closed}`, HOPSMITH_CACHE: scratchFolder() };
   const { folder, write, run, sql } = project(undefined, closedHub);
   write("empty.jsonl", "");
   write("typo.yaml", "grpo:\n  stepz: 3\n");
@@ -42,16 +44,27 @@ describe("before a run starts", async () => {
     ["an id that is a path", "run --policy tiny --id ../up", /cannot be a run's id/],
     ["a range that runs backwards", "eval --budgets 5-1", /--budgets.*such as 0-10/],
     ["an unknown run", "resume nightly", /no run "nightly".*hopsmith runs/],
-  ])("%s gets one line and exit 2, and nothing is published", async (_, command, message) => {
+    ["an unknown queue", "worker --queue gpu", /no queue "gpu".*data, cpu, webgpu, cuda/],
+    ["a worker with no threads", "worker --queue cpu --threads 0", /worker\.threads is wrong/],
+    ["a server that is not there", `worker --queue cpu --address ${closed}`, /No Temporal server answers at/],
+  ])("%s gets one line and exit 2", async (_, command, message) => {
     const { code, stdout, stderr } = await run(...command.split(" "));
     expect(stderr.trimEnd().split("\n")).toEqual([expect.stringMatching(message)]);
     expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
+  });
+
+  test("and none of them published anything", async () => {
     expect(await sql(PUBLISHED)).toEqual([]);
   });
 });
 
-describe("once a run has started", () => {
+describe("once a run has started", async () => {
   const { write, run, json, sql } = project(QUICK);
+  const noCuda = await localEngine()
+    .check({ ...RUNTIME, device: "cuda" })
+    .catch((error: Error) => error);
+  // One start of the services serves all these runs.
+  beforeAll(() => json("up").then(() => undefined));
 
   test("D2: a corpus with no links fails with that cause, and no version of the questions exists", async () => {
     write("unlinked.csv", "title,text\nFog,Fog is a low cloud.\nSalt,Salt is a white mineral.\n");
@@ -72,6 +85,12 @@ describe("once a run has started", () => {
     expect(code).toBe(2);
     expect(JSON.parse(stdout)).toMatchObject({ id: expect.any(String), error: expect.stringMatching(message) });
     expect(await sql("FROM steps")).toEqual([]);
+  });
+
+  test.skipIf(!noCuda)("a device that is not there fails with the engine's message, before any synthesis", async () => {
+    const { code, stderr } = await run("run", "--set", "engine.device=cuda", "--id", "cuda");
+    expect([code, stderr.trimEnd().split("\n").at(-1)]).toEqual([2, noCuda?.message]);
+    expect(await json("status", "cuda")).toMatchObject({ status: "failed", progress: null });
   });
 
   test("T9: with every SFT row cut before its first assistant token, the run fails and names the limit", async () => {
