@@ -1,12 +1,12 @@
 // A worker in the foreground, beside the embedded one or on another machine.
-import { DefaultLogger, Runtime } from "@temporalio/worker";
+import { DefaultLogger, type LogEntry, Runtime } from "@temporalio/worker";
 import { InputError } from "../../schemas/errors.ts";
 import { type Queue, TASK_QUEUES } from "../../temporal.config.ts";
 import { Services } from "../../workers/embedded/services.ts";
 import { type Assignment, serve } from "../../workers/serve.ts";
 import { type CommonOptions, PROJECT_FOLDER, STATE_DIRECTORY } from "../project.ts";
 import { loadSettings } from "../settings.ts";
-import { print, tell } from "../terminal/output.ts";
+import { oneLine, print, tell } from "../terminal/output.ts";
 
 export interface WorkerOptions extends CommonOptions {
   queue: string[];
@@ -23,10 +23,16 @@ function checkedQueue(name: string): Queue {
   );
 }
 
+/** One line each. That a device's queue has no workflows is no problem, though the SDK warns of it. */
+function tellProblem({ message, meta }: LogEntry): void {
+  if (message.startsWith("No workflows registered")) return;
+  tell(oneLine([message, meta?.workflowId, meta?.activityType, meta?.error].filter(Boolean).join(": ")));
+}
+
 export async function worker(options: WorkerOptions): Promise<void> {
   const queues = [...new Set(options.queue.flatMap((list) => list.split(",")).map(checkedQueue))];
   const { threads } = loadSettings(options, { worker: { threads: options.threads } }).worker;
-  Runtime.install({ logger: new DefaultLogger("WARN") });
+  Runtime.install({ logger: new DefaultLogger("WARN", tellProblem) });
 
   function work(place: Pick<Assignment, "address" | "project">): Promise<void> {
     const { address } = place;

@@ -62,14 +62,15 @@ export async function measureTwoWorkers(project: Project): Promise<{ ratio: Spre
   };
 }
 
-export function measureScale(): Promise<{ twoWorkers: number; overhead: number } & Record<string, unknown>> {
+/** `flags` go to the `train` command that makes the checkpoint: `--policy tiny` tries the benchmark quickly. */
+export function measureScale(...flags: string[]): Promise<{ twoWorkers: number; overhead: number } & Record<string, unknown>> {
   return withScratch(async (folder) => {
     const lake = await openLake(anchored(DEFAULTS.lake, folder), join(folder, ".hopsmith"));
     try {
       await hopsmith(folder, "up");
       // `train` cannot stop after SFT, so its GRPO is the least there is.
       const leastGrpo = ["steps=1", "prompts=1", "groupSize=2"].flatMap((setting) => ["--set", `grpo.${setting}`]);
-      await hopsmith(folder, "train", "--id", SHARED, ...leastGrpo);
+      await hopsmith(folder, "train", "--id", SHARED, ...leastGrpo, ...flags);
       const overhead = await measureOverhead({ folder, lake });
       const twoWorkers = await measureTwoWorkers({ folder, lake });
       return {
