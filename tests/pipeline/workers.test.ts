@@ -13,6 +13,7 @@ import { finishedActivities } from "../../scripts/bench/speed/scale/history.ts";
 import { findTemporalBinary } from "../../workers/embedded/temporal-binary.ts";
 import { wire } from "../../workers/wiring.ts";
 import { minioForFile, onMinio, testLake } from "../lake/fixtures.ts";
+import { scratchFolder } from "../support/models.ts";
 import { project, QUICK } from "../support/project.ts";
 import { differences, stepsOf } from "./compare.ts";
 
@@ -27,7 +28,8 @@ const home = project({
   grpo: { steps: 2, prompts: 4, groupSize: 4, references: 1, groupsPerActivity: 2, shards: 3 },
 });
 const saboteur = fileURLToPath(new URL("./saboteur.cjs", import.meta.url));
-const folders = [project(), project(undefined, { NODE_OPTIONS: `--require ${JSON.stringify(saboteur)}` })];
+const doomed = { NODE_OPTIONS: `--require ${JSON.stringify(saboteur)}`, TMPDIR: scratchFolder() };
+const folders = [project(), project(undefined, doomed)];
 const workers: Awaited<ReturnType<typeof home.worker>>[] = [];
 let address: string;
 

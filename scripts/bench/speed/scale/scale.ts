@@ -63,7 +63,9 @@ export async function measureTwoWorkers(project: Project): Promise<{ ratio: Spre
 }
 
 /** `flags` go to the `train` command that makes the checkpoint: `--policy tiny` tries the benchmark quickly. */
-export function measureScale(...flags: string[]): Promise<{ twoWorkers: number; overhead: number } & Record<string, unknown>> {
+export function measureScale(
+  ...flags: string[]
+): Promise<{ twoWorkers: number; overhead: number } & Record<string, unknown>> {
   return withScratch(async (folder) => {
     const lake = await openLake(anchored(DEFAULTS.lake, folder), join(folder, ".hopsmith"));
     try {
