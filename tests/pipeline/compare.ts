@@ -12,19 +12,27 @@ export async function stepsOf({ lake, id }: Run, stage: string) {
 }
 
 async function numbersOf(run: Run, stage: TrainingStage) {
-  const file = await run.lake.store.localPath((await checkpointOf(run, stage)).weights);
+  const { weights, optimizer } = await checkpointOf(run, stage);
+  const read = async (key = "") =>
+    [...indexTensors([await run.lake.store.localPath(key)]).values()].flatMap((tensor) => [...readTensor(tensor)]);
   return {
     measures: (await stepsOf(run, stage)).flatMap(({ tokens, loss, grad_norm, kl }) =>
       [tokens, loss, grad_norm, kl].map(Number),
     ),
-    weights: [...indexTensors([file]).values()].flatMap((tensor) => [...readTensor(tensor)]),
+    // AdamW's first moment is a weighted sum of the steps' gradients.
+    gradients: await read(optimizer?.firstMoment),
+    weights: await read(weights),
   };
 }
 
-/** Of each step's measures and of the last weights: absolute, or relative where the value is over 1. */
-export async function differences(first: Run, second: Run, stage: TrainingStage) {
+const largest = (values: number[]) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+
+/** To 1e-5: each step's measures, the gradients against the largest of them, and the last weights. */
+export async function expectAgreement(first: Run, second: Run, stage: TrainingStage) {
   const [a, b] = [await numbersOf(first, stage), await numbersOf(second, stage)];
-  const between = (ours: number[], theirs: number[]) =>
-    ours.map((value, place) => Math.abs(value - theirs[place]) / Math.max(1, Math.abs(value)));
-  return { measures: between(a.measures, b.measures), weights: between(a.weights, b.weights) };
+  const errors = (of: keyof typeof a) => a[of].map((value, place) => Math.abs(value - b[of][place]));
+  expect(largest(errors("measures").map((error, place) => error / Math.max(1, a.measures[place])))).toBeLessThan(1e-5);
+  expect(largest(errors("gradients")) / largest(a.gradients)).toBeLessThan(1e-5);
+  // Adam divides a gradient by its own size, so rounding decides the step of the rare weight whose gradient is near 0.
+  expect(errors("weights").filter((error) => !(error < 1e-5)).length / a.weights.length).toBeLessThan(1e-4);
 }

@@ -15,7 +15,7 @@ import { wire } from "../../workers/wiring.ts";
 import { minioForFile, onMinio, testLake } from "../lake/fixtures.ts";
 import { scratchFolder } from "../support/models.ts";
 import { project, QUICK } from "../support/project.ts";
-import { differences, stepsOf } from "./compare.ts";
+import { expectAgreement, stepsOf } from "./compare.ts";
 
 const minio = await minioForFile();
 const home = project({
@@ -93,16 +93,12 @@ test("GRPO's sharded steps agree with whole ones to 1e-5", async () => {
   const sharded = await openRun("one");
   await resumeFork("whole-grpo", { shards: 1 });
   expect(await named("whole-grpo", "gradientShard")).toEqual([]);
-  const { measures, weights } = await differences(sharded, await openRun("whole-grpo"), "grpo");
-  expect([...measures, ...weights].filter((error) => !(error < 1e-5))).toEqual([]);
+  await expectAgreement(sharded, await openRun("whole-grpo"), "grpo");
 });
 
 test("and so do SFT's", async () => {
   await home.json("train", "--id", "whole-sft", ...sets({ "sft.shards": 1, "grpo.steps": 1, "grpo.prompts": 1 }));
-  const { measures, weights } = await differences(await openRun("one"), await openRun("whole-sft"), "sft");
-  expect(measures.filter((error) => !(error < 1e-5))).toEqual([]);
-  // Adam divides a gradient by its own size. At SFT's rate, rounding shows in the rare weight whose gradient is near 0.
-  expect(weights.filter((error) => !(error < 1e-5)).length / weights.length).toBeLessThan(1e-4);
+  await expectAgreement(await openRun("one"), await openRun("whole-sft"), "sft");
 });
 
 test("a shard that ends after its step was committed takes its file away again", async () => {
