@@ -22,8 +22,8 @@ export function trainerBytes(model: Shape, device: Device): number {
 /** Of one forward and backward pass over `tokens`, none of them past position `depth`. */
 export function activationBytes({ config, lora }: Shape, tokens: number, depth: number, recompute: boolean): number {
   const { width, mlpWidth, heads, keyHeads, headSize } = config;
-  const attended = (config.normsQueriesAndKeys ? 4 : 2) * (heads + keyHeads) * headSize;
-  const layer = 4 * width + 3 * mlpWidth + attended + 0.65 * heads * depth;
+  const attended = ((config.normsQueriesAndKeys ? 4 : 2) * heads + 8 * keyHeads) * headSize;
+  const layer = 4 * width + 4 * mlpWidth + attended + 0.65 * heads * depth;
   const layers = Math.min(config.layers, lora?.layers ?? config.layers);
   const kept = recompute ? layers * width + layer : layers * layer;
   // The layer being differentiated needs about twice its own size again.

@@ -97,6 +97,8 @@ const CASES: Record<op.Primitive, Case[]> = {
       feeds: blockFeeds(rowsOfTree([1, 2, 3, 4, 5], [1, 2, 6, 7], [1, 8], [9])),
     },
   ],
+  joinRows: on((...parts) => op.joinRows(parts), "2x3 1x3 3x3"),
+  slice: [...on((x) => op.slice(x, 1, 1, 3), "3?x6"), ...on((x) => op.slice(x, 0, 2, 5), "5x2")],
   rmsNorm: on((x, weight) => op.rmsNorm(x, weight, 0.1), "3?x6 6"),
   rotate: [
     { name: "two heads", shapes: "3?x8", build: rotated, feeds: { cos: table(Math.cos), sin: table(Math.sin) } },

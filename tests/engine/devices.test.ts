@@ -11,7 +11,7 @@ import { RUNTIME, smallModel } from "../support/models.ts";
 const CUDA_KERNELS = {
   float32: `Abs Add Cast Clip Concat CumSum Div Equal Exp Expand Gather GatherElements Gemm Greater Less LessOrEqual Log
     Mul Neg Pad ReduceMax ReduceMean ReduceSum Reshape ScatterElements Shape Sigmoid SimplifiedLayerNormalization Slice
-    Softmax Split Sqrt Sub Transpose com.microsoft.FusedMatMul com.microsoft.QuickGelu com.microsoft.RotaryEmbedding`,
+    Softmax Split Sqrt Sub Transpose com.microsoft.FusedMatMul com.microsoft.RotaryEmbedding`,
   int32: "Expand Reshape Slice",
   int64: "Add Gather Loop Mul Reshape",
   bool: "Where",

@@ -23,8 +23,8 @@ export interface Attended {
   heads: Heads;
   blocks: Blocks;
   queries: Value[];
-  keys: Value;
-  values: Value;
+  keys: Value[];
+  values: Value[];
   shares: Value[];
 }
 
@@ -45,13 +45,12 @@ const inBlocks = (x: Value, { sizes, each }: Blocks): Value[] => split(x, sizes,
 
 /** Queries are [tokens, heads × headSize], as is the result; keys and values are [tokens, keyHeads × headSize]. */
 export function attention(operands: readonly [Value, Value, Value], heads: Heads, blocks: Blocks): Value {
-  const [asking, keys, values] = operands.map((x) => byHead(x, heads));
+  const [asking, ...asked] = operands.map((x) => byHead(x, heads));
   const queries = inBlocks(asking, blocks);
+  const [keys, values] = asked.map((x) => blocks.each.map(({ keyRows }) => gather(x, keyRows, TOKEN_AXIS)));
   const scoring = { transposeRight: true, scale: heads.headSize ** -0.5 };
-  const shares = blocks.each.map(({ keyRows, mask }, block) =>
-    softmax(add(matmul(queries[block], gather(keys, keyRows, TOKEN_AXIS), scoring), mask)),
-  );
-  const mixed = blocks.each.map(({ keyRows }, block) => matmul(shares[block], gather(values, keyRows, TOKEN_AXIS)));
+  const shares = blocks.each.map(({ mask }, block) => softmax(add(matmul(queries[block], keys[block], scoring), mask)));
+  const mixed = shares.map((some, block) => matmul(some, values[block]));
   const result = byToken(concat(mixed, TOKEN_AXIS));
   return tracked("attention", operands, { heads, blocks, queries, keys, values, shares }, result);
 }
@@ -76,13 +75,11 @@ export function attentionGradients(gradient: Value, attended: Attended, result: 
     ...reshape(x, [keyHeads, 1, null, 0]),
     shape: [keyHeads, 1, null, x.shape[3]],
   });
-  const parts = blocks.each.map(({ keyRows }, block) => {
-    // Gathered again, which costs less than keeping each block's copy.
-    const [seenKeys, seenValues] = [keys, values].map((x) => gather(x, keyRows, TOKEN_AXIS));
-    const toShares = matmul(upstream[block], seenValues, { transposeRight: true });
+  const parts = blocks.each.map((_, block) => {
+    const toShares = matmul(upstream[block], values[block], { transposeRight: true });
     const toScores = multiply(shares[block], subtract(toShares, expected[block]));
     return {
-      toQueries: matmul(toScores, seenKeys, { scale }),
+      toQueries: matmul(toScores, keys[block], { scale }),
       toKeys: matmul(stacked(toScores), stacked(queries[block]), { transposeLeft: true, scale }),
       toValues: matmul(stacked(shares[block]), stacked(upstream[block]), { transposeLeft: true }),
     };

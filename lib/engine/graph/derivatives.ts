@@ -1,4 +1,4 @@
-import { range } from "../../collections.ts";
+import { range, sum } from "../../collections.ts";
 import { attentionGradients } from "./attention.ts";
 import {
   add,
@@ -9,9 +9,9 @@ import {
   type PrimitiveOptions,
   reshape,
   rotate,
+  slice,
   subtract,
   sumOver,
-  swish,
   transpose,
 } from "./primitives.ts";
 import { integers, operator, scalar, shapeOf, type Value, zeros } from "./value.ts";
@@ -55,11 +55,11 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
     const outside = operator("Greater", [unary("Abs", x), scalar(limit)], x.shape, {}, "bool");
     return [operator("Where", [outside, scalar(0), gradient], x.shape, {}, "float32")];
   },
-  // silu′(x) = σ(x) · (1 + x · σ(−x))
-  gate: (gradient, [x, passed]) => {
-    const opened = multiply(gradient, unary("Sigmoid", x));
-    return [multiply(multiply(opened, passed), add(swish(x, -1), scalar(1))), multiply(opened, x)];
-  },
+  // silu′ = silu + σ · (1 − silu)
+  gate: (gradient, [, passed], { opening, silu }, result) => [
+    multiply(gradient, add(result, multiply(opening, subtract(passed, result)))),
+    multiply(gradient, silu),
+  ],
   softmax: (gradient, _operands, _options, result) => {
     const expected = sumOver(multiply(gradient, result), lastAxis(result));
     return [multiply(result, subtract(gradient, expected))];
@@ -85,6 +85,14 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
     ),
   ],
   gatherRows: (gradient, [x], { rows }) => [scatterRows(gradient, x, rows)],
+  joinRows: (gradient, parts) => {
+    const edge = (index: number): number => sum(parts.slice(0, index).map(({ shape }) => shape[0] as number));
+    return parts.map((_, index) => slice(gradient, 0, edge(index), edge(index + 1)));
+  },
+  slice: (gradient, [x], { axis, start, end }) => {
+    const pads = (size: number): number[] => x.shape.map((_, each) => (each === axis ? size : 0));
+    return [operator("Pad", [gradient, integers([...pads(start), ...pads((x.shape[axis] as number) - end)])], x.shape)];
+  },
   rmsNorm: (gradient, [x, weight], { epsilon }, result) => {
     const meanOf = (value: Value): Value => operator("ReduceMean", [value, integers(lastAxis(x))], x.shape.with(-1, 1));
     // The forward operator can give the size as well, but on WebGPU gives it wrong.

@@ -1,4 +1,5 @@
 // The differentiable operations. Each has a rule in derivatives.ts, or the project does not compile.
+import { sum } from "../../collections.ts";
 import type { Attended } from "./attention.ts";
 import { integers, operator, type Shape, scalar, type Value } from "./value.ts";
 
@@ -23,7 +24,7 @@ export interface PrimitiveOptions {
   multiply: None;
   exp: None;
   clamp: { limit: number };
-  gate: None;
+  gate: { opening: Value; silu: Value };
   softmax: None;
   logProbabilityOf: { targets: Value; probabilities: Value };
   sumOver: { axes: readonly number[] };
@@ -31,6 +32,8 @@ export interface PrimitiveOptions {
   reshape: None;
   transpose: { order: readonly number[] };
   gatherRows: { rows: Value };
+  joinRows: None;
+  slice: { axis: number; start: number; end: number };
   rmsNorm: { epsilon: number };
   attention: Attended;
   rotate: { angles: Angles; heads: number };
@@ -82,14 +85,11 @@ export function clamp(x: Value, limit: number): Value {
   return tracked("clamp", [x], { limit }, operator("Clip", [x, scalar(-limit), scalar(limit)], x.shape));
 }
 
-/** x · σ(slope · x), with no derivative. */
-export function swish(x: Value, slope: number): Value {
-  return operator("com.microsoft.QuickGelu", [x], x.shape, { alpha: { float: slope } });
-}
-
-/** silu(x) · passed. One primitive, so that the backward pass keeps its operands alone. */
+/** silu(x) · passed. One primitive, since its derivative is then much shorter. */
 export function gate(x: Value, passed: Value): Value {
-  return tracked("gate", [x, passed], {}, elementwise("Mul", swish(x, 1), passed));
+  const opening = operator("Sigmoid", [x], x.shape);
+  const silu = elementwise("Mul", x, opening);
+  return tracked("gate", [x, passed], { opening, silu }, elementwise("Mul", silu, passed));
 }
 
 /** Over the last axis. */
@@ -140,6 +140,18 @@ export function transpose(x: Value, order: readonly number[]): Value {
 
 export function gatherRows(x: Value, rows: Value): Value {
   return tracked("gatherRows", [x], { rows }, operator("Gather", [x, rows], [...rows.shape, ...x.shape.slice(1)]));
+}
+
+/** Of matrices whose sizes are known. */
+export function joinRows(parts: readonly Value[]): Value {
+  const shape = [sum(parts.map((part) => part.shape[0] as number)), parts[0].shape[1]];
+  return tracked("joinRows", parts, {}, operator("Concat", parts, shape, { axis: 0 }));
+}
+
+/** The derivative needs the axis's size to be known. */
+export function slice(x: Value, axis: number, start: number, end: number): Value {
+  const inputs = [x, ...[start, end, axis].map((number) => integers([number]))];
+  return tracked("slice", [x], { axis, start, end }, operator("Slice", inputs, x.shape.with(axis, end - start)));
 }
 
 export function rmsNorm(x: Value, weight: Value, epsilon: number): Value {

@@ -1,7 +1,18 @@
 // The one definition of Llama, Qwen2 and Qwen3. Tokens are a flat list, [tokens, width], with no batch axis and no
 // padding; which token sees which is left to `attend`, so training and sampling differ in that alone.
 import { range } from "../../collections.ts";
-import { type Angles, add, gate, gatherRows, matmul, reshape, rmsNorm, rotate } from "../graph/primitives.ts";
+import {
+  type Angles,
+  add,
+  gate,
+  gatherRows,
+  joinRows,
+  matmul,
+  reshape,
+  rmsNorm,
+  rotate,
+  slice,
+} from "../graph/primitives.ts";
 import type { Feed } from "../graph/program.ts";
 import { operator, type Value } from "../graph/value.ts";
 import type { ModelConfig } from "./config.ts";
@@ -36,35 +47,45 @@ export function decoderStages(
   const norm = (x: Value, path: string): Value => rmsNorm(x, weight(path), config.normEpsilon);
   const angles: Angles = { cos, sin, negatedSin: operator("Neg", [sin], sin.shape) };
 
-  function linear(x: Value, path: string): Value {
-    const bias = tensors.get(`${path}.bias`);
-    const product = project(x, `${path}.weight`);
-    // Gemm can add a term itself, but copies it on one thread first, which is slower than Add.
-    const base = bias ? add(product, bias) : product;
-    if (!lora || !tensors.has(`${path}.lora_A.weight`)) return base;
-    const narrow = matmul(x, weight(`${path}.lora_A`), { transposeRight: true });
-    return add(base, matmul(narrow, weight(`${path}.lora_B`), { transposeRight: true, scale: lora.alpha / lora.rank }));
+  /** Projections of one input. Their adapters' first halves are one product, which reads it once. */
+  function linear(x: Value, path: string, ...names: string[]): Value[] {
+    const paths = names.map((name) => `${path}.${name}_proj`);
+    const bases = paths.map((each) => {
+      const [product, bias] = [project(x, `${each}.weight`), tensors.get(`${each}.bias`)];
+      // Gemm can add a term itself, but copies it on one thread first, which is slower than Add.
+      return bias ? add(product, bias) : product;
+    });
+    if (!lora || !tensors.has(`${paths[0]}.lora_A.weight`)) return bases;
+    const firstHalves = paths.map((each) => weight(`${each}.lora_A`));
+    const joint = paths.length > 1;
+    const narrow = matmul(x, joint ? joinRows(firstHalves) : firstHalves[0], { transposeRight: true });
+    return paths.map((each, index) => {
+      const own = joint ? slice(narrow, 1, index * lora.rank, (index + 1) * lora.rank) : narrow;
+      const scale = lora.alpha / lora.rank;
+      return add(bases[index], matmul(own, weight(`${each}.lora_B`), { transposeRight: true, scale }));
+    });
   }
 
   function attention(x: Value, path: string, layer: number): Value {
-    const positioned = (name: "q" | "k", heads: number): Value => {
-      const projected = linear(x, `${path}.${name}_proj`);
+    const positioned = (projected: Value, name: "q" | "k", heads: number): Value => {
       if (!config.normsQueriesAndKeys) return rotate(projected, angles, heads);
       const normed = norm(reshape(projected, [null, config.headSize]), `${path}.${name}_norm`);
       return rotate(reshape(normed, projected.shape), angles, heads);
     };
-    return attend(positioned("q", config.heads), positioned("k", config.keyHeads), linear(x, `${path}.v_proj`), layer);
+    const [queries, keys, values] = linear(x, path, "q", "k", "v");
+    return attend(positioned(queries, "q", config.heads), positioned(keys, "k", config.keyHeads), values, layer);
   }
 
   function mlp(x: Value, path: string): Value {
-    return linear(gate(linear(x, `${path}.gate_proj`), linear(x, `${path}.up_proj`)), `${path}.down_proj`);
+    const [gating, passed] = linear(x, path, "gate", "up");
+    return linear(gate(gating, passed), path, "down")[0];
   }
 
   function block(given: Value, path: string, layer: number): Value {
     // Past the last attention, a token matters only if its logits are wanted.
     const kept = (x: Value): Value => (layer === config.layers - 1 ? gatherRows(x, rows) : x);
     const mixed = attention(norm(given, `${path}.input_layernorm`), `${path}.self_attn`, layer);
-    const x = add(kept(given), linear(kept(mixed), `${path}.self_attn.o_proj`));
+    const x = add(kept(given), linear(kept(mixed), `${path}.self_attn`, "o")[0]);
     return add(x, mlp(norm(x, `${path}.post_attention_layernorm`), `${path}.mlp`));
   }
 

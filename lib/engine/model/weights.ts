@@ -1,6 +1,6 @@
 // A model's tensors as values of a graph. Trained ones are cut from the flat input `weights`; frozen ones are mapped.
-import { matmul, reshape } from "../graph/primitives.ts";
-import { external, input, integers, operator, type Value } from "../graph/value.ts";
+import { matmul, reshape, slice } from "../graph/primitives.ts";
+import { external, input, type Value } from "../graph/value.ts";
 import { baseTensors, type Model, sizeOf, trainableTensors, VALUE_HEAD } from "./parameters.ts";
 import { findTensor, indexTensors } from "./safetensors.ts";
 
@@ -23,7 +23,7 @@ export function weightsOf(model: Model): Weights {
   let end = 0;
   // One Split would bind more buffers than a WebGPU shader may.
   for (const spec of trainableTensors(model)) {
-    const part = operator("Slice", [flat, integers([end]), integers([end + sizeOf(spec)])], [null]);
+    const part = slice(flat, 0, end, end + sizeOf(spec));
     trainable.set(spec.name, reshape(part, spec.shape));
     end += sizeOf(spec);
   }

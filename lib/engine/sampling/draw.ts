@@ -1,18 +1,15 @@
 // Draws tokens inside the graph, so that distributions never leave the device. A running sum over a whole vocabulary
 // would be slow and drift, so a draw picks a section of it, and then a token in that section.
-import { add, elementwise, multiply, reshape, sumOver } from "../graph/primitives.ts";
+import { add, elementwise, multiply, reshape, slice, sumOver } from "../graph/primitives.ts";
 import { cast, gather, integers, operator, scalar, type Value } from "../graph/value.ts";
 
 const SECTION = 128;
-
-const slice = (x: Value, start: number, end: number): Value =>
-  operator("Slice", [x, integers([start]), integers([end]), integers([1])], [null, end - start]);
 
 /** The column at each row's quantile, which is never one of weight 0. */
 function pick(weights: Value, quantiles: Value): Value {
   const columns = weights.shape[1] as number;
   const running = operator("CumSum", [weights, integers([1])], weights.shape);
-  const threshold = multiply(slice(running, columns - 1, columns), quantiles);
+  const threshold = multiply(slice(running, 1, columns - 1, columns), quantiles);
   return sumOver(cast(elementwise("LessOrEqual", running, threshold), "float32"), [1]);
 }
 
@@ -25,9 +22,9 @@ export function draw(probabilities: Value, rowNumbers: Value, quantiles: Value):
   const bySection = reshape(padded, [null, SECTION]);
   const entry = (table: Value, width: number, column: Value): Value =>
     gather(table, reshape(cast(add(multiply(rowNumbers, scalar(width)), column), "int32"), [null]), 0);
-  const section = pick(reshape(sumOver(bySection, [1]), [null, sections]), slice(quantiles, 0, 1));
+  const section = pick(reshape(sumOver(bySection, [1]), [null, sections]), slice(quantiles, 1, 0, 1));
   const within = entry(bySection, sections, section);
-  const offset = pick(within, slice(quantiles, 1, 2));
+  const offset = pick(within, slice(quantiles, 1, 1, 2));
   return {
     tokens: add(multiply(section, scalar(SECTION)), offset),
     chances: entry(reshape(within, [null, 1]), SECTION, offset),
