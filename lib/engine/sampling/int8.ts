@@ -6,7 +6,8 @@ import { elementwise, matmul, multiply, reshape } from "../graph/primitives.ts";
 import { compile, type RuntimeOptions } from "../graph/program.ts";
 import { cast, constant, input, integers, operator, scalar, type Value } from "../graph/value.ts";
 
-const MIXED_CHANNELS = (process.env.MIX ?? "64,32,16,8,4,2,1").split(",").map(Number);
+/** The first of these that divides the width. */
+const MIXED_CHANNELS = [64, 32, 16, 8, 4, 2, 1];
 const STEP = scalar(1 / 127);
 const ZERO_POINT = constant(Uint8Array.of(128), "uint8", []);
 

@@ -9,6 +9,7 @@ import { measureLongContext } from "./long-context.ts";
 import { onnxruntimePeakGflops } from "./peak.ts";
 import { Peer } from "./peer/peer.ts";
 import { QWEN3_600M, type Shape, SMOLLM2_135M, shrunken, writeRandomModel } from "./random-model.ts";
+import { measureScale } from "./scale/scale.ts";
 import { rounded } from "./summary.ts";
 import { figuresOf, missedTargets, TARGETS } from "./targets.ts";
 import type { WorkloadName } from "./workloads.ts";
@@ -19,7 +20,7 @@ const WORKLOAD_FLAGS: [WorkloadName, string][] = [
   ["sft", "--sft"],
 ];
 /** With none of these, every part runs. */
-const PART_FLAGS = [...WORKLOAD_FLAGS.map(([, flag]) => flag), "--long-context"];
+const PART_FLAGS = [...WORKLOAD_FLAGS.map(([, flag]) => flag), "--long-context", "--scale"];
 const SHRUNKEN_LAYERS = 2;
 
 async function measure(flags: readonly string[], folder: string): ReturnType<Benchmark["run"]> {
@@ -54,6 +55,13 @@ async function measure(flags: readonly string[], folder: string): ReturnType<Ben
     figures.longContextGb = longContext.peakGb;
     details.longContext = longContext;
   }
+  if (wanted("--scale")) {
+    const { twoWorkers, overhead, scale } = await measureScale(
+      ...(flags.includes("--shrunken") ? ["--policy", "tiny"] : []),
+    );
+    Object.assign(figures, { twoWorkers: rounded(twoWorkers), overhead: rounded(overhead) });
+    details.scale = scale;
+  }
 
   const missed = missedTargets(figures);
   return {
@@ -74,7 +82,7 @@ async function measure(flags: readonly string[], folder: string): ReturnType<Ben
 }
 
 export const speed: Benchmark = {
-  summary: "Time and memory of GRPO and SFT steps, against TRL",
+  summary: "Time and memory of GRPO and SFT steps, against TRL and over two workers",
   flags: [...PART_FLAGS, "--ours-only", "--patched-peer", "--shrunken"],
   run(flags) {
     const folder = mkdtempSync(join(tmpdir(), "hopsmith-speed-"));

@@ -11,6 +11,8 @@ export const TARGETS = {
   sftFp32: { atLeast: 1.2 },
   memoryRatio: { atMost: 1 },
   longContextGb: { atMost: MEMORY_GB },
+  twoWorkers: { atLeast: 1.6 },
+  overhead: { atMost: 0.1 },
 } satisfies Record<string, { atLeast: number } | { atMost: number }>;
 
 /** A part that did not run has no figure. */
