@@ -8,9 +8,9 @@ export const Precision = z.enum(["int8", "exact"]);
 export type Precision = z.infer<typeof Precision>;
 
 export const EngineSettings = z.strictObject({
-  device: Device.default("cpu").describe("`cpu`, `webgpu` or `cuda`; changes only rounding"),
+  device: Device.default("cpu").describe("`cpu`, `webgpu` or `cuda`"),
   sampler: Precision.default("int8").describe(
-    "How training rollouts read frozen weights on a CPU: `int8` is faster, `exact` matches the trainer",
+    "Of training rollouts, with LoRA on a CPU: `int8` is faster, `exact` matches the trainer. Otherwise always exact",
   ),
   threads: count.nullable().default(null).describe("Null for every core"),
   microBatchTokens: count.default(1536).describe("Tokens in one forward and backward pass; changes only rounding"),
@@ -20,6 +20,6 @@ export const EngineSettings = z.strictObject({
     .positive()
     .nullable()
     .default(null)
-    .describe("What the engine may use; null for the machine's memory"),
+    .describe("What the engine may use, such as a card's memory; null for the machine's"),
 });
 export type EngineSettings = z.infer<typeof EngineSettings>;

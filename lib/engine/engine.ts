@@ -5,6 +5,7 @@ import { compile, type RuntimeOptions, type Vector } from "./graph/program.ts";
 import { input } from "./graph/value.ts";
 import { free } from "./graph/vectors.ts";
 import type { ApplyJob, Engine, Job, TrainJob, TrainResult } from "./jobs.ts";
+import { takesTurns } from "./memory.ts";
 import { trainableTensors } from "./model/parameters.ts";
 import { readFlat } from "./model/safetensors.ts";
 import { Sampler } from "./sampling/sampler.ts";
@@ -59,6 +60,7 @@ export function localEngine(): Engine {
 
   async function training({ model, runtime }: Job): Promise<{ trainer: Trainer; files: VectorFiles }> {
     await sessions.clear();
+    if (takesTurns(model, runtime)) await samplers.clear();
     const trainer = await trainers.get([model, runtime], () => Trainer.open(model, runtime));
     return { trainer, files: new VectorFiles(trainableTensors(model), trainer.vectors) };
   }
@@ -86,6 +88,7 @@ export function localEngine(): Engine {
   return {
     check,
     async sample({ model, runtime, precision, weights, session: name, requests, options }) {
+      if (takesTurns(model, runtime)) await trainers.clear();
       const session = await sessions.get(name, async () => {
         const sampler = await samplers.get([model, runtime, precision], () => Sampler.open(model, runtime, precision));
         return sampler.session(readFlat(weights, trainableTensors(model)));

@@ -1,5 +1,6 @@
-// What the engine's parts take, in bytes, and the choices that follow from it. docs/engine.md has measured peaks.
+// What the engine's parts take, in bytes, and the choices that follow from it.
 import type { Device } from "../../schemas/settings-engine.ts";
+import type { RuntimeOptions } from "./graph/program.ts";
 import { baseTensors, type Model, totalSize, trainableTensors } from "./model/parameters.ts";
 
 type Shape = Omit<Model, "weightsFile">;
@@ -30,8 +31,13 @@ export function activationBytes({ config, lora }: Shape, tokens: number, depth: 
   return FLOAT * tokens * (kept + 2 * layer);
 }
 
-/** With this many tokens in its cache, each of which is held twice while it is read. Evaluation samples in float32. */
+/** With the keys and values of this many tokens. Evaluation samples in float32. */
 export function samplerBytes(model: Shape, tokens: number): number {
   const { layers, keyHeads, headSize } = model.config;
-  return FLOAT * (frozenWeights(model) + 2 * tokens * 2 * layers * keyHeads * headSize);
+  return FLOAT * (frozenWeights(model) + tokens * 2 * layers * keyHeads * headSize);
+}
+
+/** Where both would crowd the memory, the sampler and the trainer take turns in it, and each loads again every step. */
+export function takesTurns(model: Shape, { device, memoryBytes }: RuntimeOptions): boolean {
+  return trainerBytes(model, device) + samplerBytes(model, 0) > memoryBytes / 3;
 }

@@ -5,9 +5,10 @@ import { join } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import type { Settings } from "../../schemas/settings.ts";
 import type { RuntimeOptions } from "../engine/graph/program.ts";
-import { activationBytes, samplerBytes, trainerBytes } from "../engine/memory.ts";
+import { activationBytes, samplerBytes, takesTurns, trainerBytes } from "../engine/memory.ts";
 import type { ModelConfig } from "../engine/model/config.ts";
 import { type Lora, totalSize, trainableTensors } from "../engine/model/parameters.ts";
+import { mostPassTokens } from "../engine/training/passes.ts";
 import { type FetchOptions, fetchModelFiles } from "./hub.ts";
 import { collectModelFiles, type ModelFiles } from "./model-files.ts";
 
@@ -31,13 +32,17 @@ export function runtimeOf({ engine }: Pick<Settings, "engine">): RuntimeOptions 
   };
 }
 
-/** An estimate of the least that the engine's peak can be, in bytes. */
+/** An estimate of the engine's peak in bytes, with every trajectory at its longest and all savings made. */
 export function memoryNeeded(config: ModelConfig, settings: Settings): number {
   const model = { config, lora: loraOf(settings) };
-  const { engine, agent } = settings;
-  const tokens = Math.max(engine.microBatchTokens, agent.maxTokens);
+  const { engine, agent, grpo, rubrics } = settings;
+  const tokens = mostPassTokens(engine.microBatchTokens, agent.maxTokens);
   const training = trainerBytes(model, engine.device) + activationBytes(model, tokens, agent.maxTokens, true);
-  return training + samplerBytes(model, engine.samplingBatch * agent.maxTokens);
+  const group = Math.max(grpo.groupSize, grpo.references ?? 0, rubrics.samples);
+  const rollouts = Math.max(grpo.groupsPerActivity * group, settings.eval.batch);
+  // All rollouts of an activity are cached, and those being decoded are gathered once more.
+  const sampling = samplerBytes(model, (rollouts + Math.min(rollouts, engine.samplingBatch)) * agent.maxTokens);
+  return takesTurns(model, runtimeOf(settings)) ? Math.max(training, sampling) : training + sampling;
 }
 
 function assertFits(config: ModelConfig, settings: Settings): void {
@@ -47,7 +52,7 @@ function assertFits(config: ModelConfig, settings: Settings): void {
   if (needed > limit) {
     throw new InputError(
       `The policy ${policy} is too large for memory: it needs about ${(needed / GB).toFixed(1)} GB, and there are ${(limit / GB).toFixed(1)}. ` +
-        "Use a smaller model or --policy tiny, or set a lower engine.samplingBatch.",
+        "Use a smaller model or --policy tiny, or lower agent.maxTokens, grpo.groupsPerActivity, eval.batch and engine.samplingBatch.",
     );
   }
   if (totalSize(trainableTensors({ config, lora: loraOf(settings) })) > MOST_TRAINABLE) {

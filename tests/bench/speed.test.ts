@@ -5,11 +5,18 @@ import { EngineSettings } from "../../schemas/settings-engine.ts";
 import { updateFlops } from "../../scripts/bench/speed/flops.ts";
 import { LONG_CONTEXT } from "../../scripts/bench/speed/long-context.ts";
 import { Learner } from "../../scripts/bench/speed/ours/learner.ts";
-import { countRollouts, inventSamples, sampleGroups } from "../../scripts/bench/speed/ours/rollouts.ts";
+import { countRollouts, sampleGroups } from "../../scripts/bench/speed/ours/rollouts.ts";
 import { SMOLLM2_135M, writeRandomModel } from "../../scripts/bench/speed/random-model.ts";
 import { assertDidTheWork, expectedCounts } from "../../scripts/bench/speed/report.ts";
 import { missedTargets } from "../../scripts/bench/speed/targets.ts";
-import { type GrpoStep, planStep, UPDATE, WORKLOADS, type Workload } from "../../scripts/bench/speed/workloads.ts";
+import {
+  type GrpoStep,
+  planStep,
+  randomTokens,
+  UPDATE,
+  WORKLOADS,
+  type Workload,
+} from "../../scripts/bench/speed/workloads.ts";
 import { scratchFolder } from "../support/models.ts";
 
 const VOCABULARY = 512;
@@ -26,7 +33,12 @@ const small = {
 const model = writeRandomModel({ ...SMOLLM2_135M, ...small }, folder);
 
 const inventedGroups = (workload: Workload) =>
-  sampleGroups(planStep(workload, VOCABULARY, 0) as GrpoStep, async (requests) => inventSamples(requests, VOCABULARY));
+  sampleGroups(planStep(workload, VOCABULARY, 0) as GrpoStep, async (requests) =>
+    requests.map(({ context, key, maxTokens }) => ({
+      tokens: randomTokens(maxTokens, VOCABULARY, ...key, context.length),
+      logProbabilities: [],
+    })),
+  );
 
 describe("our side of the speed benchmark", () => {
   test.each([

@@ -1,7 +1,8 @@
 import { writeFileSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { range } from "../../lib/collections.ts";
-import { baseTensors, splitFlat } from "../../lib/engine/model/parameters.ts";
+import { localEngine } from "../../lib/engine/engine.ts";
+import { baseTensors, splitFlat, trainableTensors } from "../../lib/engine/model/parameters.ts";
 import { encodeTensors, readFlat } from "../../lib/engine/model/safetensors.ts";
 import { Sampler } from "../../lib/engine/sampling/sampler.ts";
 import { Trainer } from "../../lib/engine/training/trainer.ts";
@@ -48,4 +49,35 @@ test("a channel 100 times the rest, and a row of zeros, leave the gap small", as
 
 test("weights that train are never rounded", async () => {
   expect(await loggedKl(whole, "int8")).toBeLessThan(1e-9);
+});
+
+test("short of memory, sampler and trainer take turns in it, and give the same steps", async () => {
+  const { model, weightsFile, folder } = plain;
+  async function twoSteps(memoryBytes: number) {
+    const [engine, job] = [localEngine(), { model, runtime: { ...RUNTIME, memoryBytes } }];
+    const [options, context] = [{ temperature: 1, stopTokens: [], batch: 1 }, [1, 2, 3]];
+    let state = { weights: weightsFile, optimizer: null };
+    for (const session of ["first", "second"]) {
+      const requests = [{ context, key: [session], maxTokens: 5 }];
+      const [sample] = await engine.sample({
+        ...job,
+        weights: state.weights,
+        session,
+        precision: "int8",
+        options,
+        requests,
+      });
+      const examples = [{ completions: [{ context, ...sample }], weight: 1 }];
+      const batch = { examples, objective: { kind: "grpo", temperature: 1 }, microBatchTokens: 64 };
+      const update = { learningRate: 0.01, weightDecay: 0, maxGradientNorm: 1 };
+      ({ state } = await engine.train({ ...job, from: state, steps: [{ batch, update }], folder }));
+    }
+    return readFlat(state.weights, trainableTensors(model));
+  }
+  const opened = vi.spyOn(Sampler, "open");
+  const roomy = await twoSteps(RUNTIME.memoryBytes);
+  expect(opened).toHaveBeenCalledTimes(1);
+  expect(await twoSteps(1)).toEqual(roomy);
+  expect(opened).toHaveBeenCalledTimes(3);
+  expect(roomy).not.toEqual(plain.weights);
 });

@@ -200,3 +200,11 @@ describe.each([null, { rank: 2, alpha: 4, layers: 3 }])("with lora %j", (lora) =
     await Promise.all([trainer.release(), sampler.release()]);
   });
 });
+
+test("rollouts of a prompt that is longer than a micro-batch still share it", () => {
+  const examples = range(8).map((index) => ({
+    completions: [turn(randomTokens(200, "prompt"), [index, 1, 2, 3])],
+    weight: 1,
+  }));
+  expect(packPasses(examples, 150).map(({ nodes }) => nodes.length)).toEqual([224]);
+});

@@ -35,4 +35,5 @@ export async function expectAgreement(first: Run, second: Run, stage: TrainingSt
   expect(largest(errors("gradients")) / largest(a.gradients)).toBeLessThan(1e-5);
   // Adam divides a gradient by its own size, so rounding decides the step of the rare weight whose gradient is near 0.
   expect(errors("weights").filter((error) => !(error < 1e-5)).length / a.weights.length).toBeLessThan(1e-4);
+  expect(largest(errors("weights"))).toBeLessThan(1e-3);
 }

@@ -7,6 +7,11 @@ export function free(...vectors: readonly Vector[]): void {
   for (const vector of vectors) if (!(vector instanceof Float32Array)) vector.dispose();
 }
 
+function addInPlace(vector: Float32Array, other: Float32Array): Float32Array {
+  for (let index = 0; index < vector.length; index++) vector[index] += other[index];
+  return vector;
+}
+
 interface Programs {
   upload: Program<"copy", "copy">;
   // onnxruntime-node's own download of a buffer aborts the process.
@@ -38,10 +43,7 @@ export class Vectors {
 
   /** Uses up both. */
   async sum(vector: Vector, other: Vector): Promise<Vector> {
-    if (vector instanceof Float32Array && other instanceof Float32Array) {
-      for (let index = 0; index < vector.length; index++) vector[index] += other[index];
-      return vector;
-    }
+    if (vector instanceof Float32Array && other instanceof Float32Array) return addInPlace(vector, other);
     const { sum } = await (this.programs as Programs).sum.run({ vector, other });
     free(vector, other);
     return sum;

@@ -68,15 +68,20 @@ function inTreeOrder(examples: readonly Example[]): { example: Example; nodes: T
   return needs.sort((a, b) => (order.get(a.end) ?? 0) - (order.get(b.end) ?? 0));
 }
 
-/** Cuts where the fewest shared tokens are computed twice. An example longer than `maxTokens` gets a pass to itself. */
+/** An example cannot be cut, and a long one leaves room for those that share most of it. */
+export const mostPassTokens = (maxTokens: number, longest: number): number => Math.max(maxTokens, 1.25 * longest);
+
+/** Cuts where the fewest shared tokens are computed twice. */
 export function packPasses(examples: readonly Example[], maxTokens: number, passCost = PASS_COSTS.cpu): Pass[] {
   const sorted = inTreeOrder(examples);
   function costsFrom(start: number): number[] {
     const costs: number[] = [];
     const packed = new Set<TokenNode>();
+    let longest = 0;
     for (const { nodes } of sorted.slice(start)) {
       for (const node of nodes) packed.add(node);
-      if (packed.size > maxTokens && costs.length > 0) break;
+      longest = Math.max(longest, nodes.length);
+      if (packed.size > mostPassTokens(maxTokens, longest)) break;
       costs.push(passCost + packed.size * (1 + packed.size / SLOW_PASS));
     }
     return costs;

@@ -61,8 +61,8 @@ export class Trainer {
   }
 
   /** Loading takes seconds, so a trainer that has had to recompute goes on doing so. The bits are the same. */
-  private async programFor(passes: readonly Pass[]): Promise<Program<LossOutput, "gradient">> {
-    const recompute = this.backward?.recompute || !passes.every((pass) => this.fits(pass));
+  private async programFor(crowded: boolean): Promise<Program<LossOutput, "gradient">> {
+    const recompute = this.backward?.recompute || crowded;
     if (this.backward?.recompute !== recompute) {
       const stale = this.backward;
       this.backward = undefined;
@@ -77,10 +77,11 @@ export class Trainer {
   /** Examples carry their own weights, so how they are split into passes changes only rounding. */
   async gradient(weights: Vector, { examples, objective, microBatchTokens }: Batch): Promise<Gradient> {
     const passes = packPasses(examples, microBatchTokens, PASS_COSTS[this.runtime.device === "cpu" ? "cpu" : "gpu"]);
+    const crowded = !passes.every((pass) => this.fits(pass));
     const measures: BatchMeasures[] = [];
     let gradient: Vector | undefined;
     for (const pass of passes) {
-      const program = await this.programFor(passes);
+      const program = await this.programFor(crowded);
       const result = await program.run({ weights, ...lossFeeds(this.model.config, pass, objective) });
       gradient = gradient ? await this.vectors.sum(gradient, result.gradient) : result.gradient;
       measures.push(measurePass(pass, objective, result));

@@ -1,4 +1,4 @@
-// Whether an update on long trajectories keeps within a memory limit.
+// Whether a GRPO step on long trajectories keeps within a memory limit.
 import type { Model } from "../../../lib/engine/model/parameters.ts";
 import type { Setup } from "./compare.ts";
 import { startOurs } from "./ours/start.ts";
@@ -21,13 +21,12 @@ export const LONG_CONTEXT: GrpoWorkload = {
 
 /** One step with no warm-up, so its time includes loading. */
 export async function measureLongContext(model: Model, { folder, engine, peakGflops }: Setup) {
-  console.error("longContext: one update");
+  console.error("longContext: one step");
   const side = startOurs("ours", {
     model,
     engine: { ...engine, memoryGb: MEMORY_GB },
     update: UPDATE,
     folder,
-    skipsSampling: true,
     warmUp: null,
     steps: [planStep(LONG_CONTEXT, model.config.vocabulary, 0)],
   });
@@ -35,8 +34,8 @@ export async function measureLongContext(model: Model, { folder, engine, peakGfl
     await side.reply();
     const report = await side.step<OurReport>();
     assertDidTheWork(side.name, LONG_CONTEXT, report);
-    const { updateSeconds: seconds, peakGb, updateShareOfPeak } = summarizeOurs([report], peakGflops);
-    return { tokens: report.counts, seconds, peakGb, updateShareOfPeak };
+    const { samplingSeconds, updateSeconds, peakGb, updateShareOfPeak } = summarizeOurs([report], peakGflops);
+    return { tokens: report.counts, samplingSeconds, updateSeconds, peakGb, updateShareOfPeak };
   } finally {
     await side.close();
   }

@@ -15,7 +15,7 @@ import type { EngineSettings } from "../../../../schemas/settings-engine.ts";
 import { updateFlops } from "../flops.ts";
 import type { OurReport, TokenCounts } from "../report.ts";
 import type { GrpoStep, SftStep, Step } from "../workloads.ts";
-import { countRollouts, inventSamples, sampleGroups } from "./rollouts.ts";
+import { countRollouts, sampleGroups } from "./rollouts.ts";
 
 export interface LearnerOptions {
   model: Model;
@@ -23,8 +23,6 @@ export interface LearnerOptions {
   update: UpdateSettings;
   /** For checkpoints. */
   folder: string;
-  /** Takes random tokens as its rollouts, so that only the update runs. */
-  skipsSampling?: boolean;
 }
 
 const TEMPERATURE = 1;
@@ -56,7 +54,7 @@ export class Learner {
   }
 
   private async grpoStep(step: GrpoStep): Promise<OurReport> {
-    const { model, engine, skipsSampling } = this.options;
+    const { model, engine } = this.options;
     const job = {
       model,
       runtime: runtimeOf({ engine }),
@@ -66,9 +64,7 @@ export class Learner {
       precision: engine.sampler,
     };
     const start = performance.now();
-    const groups = await sampleGroups(step, async (requests) =>
-      skipsSampling ? inventSamples(requests, model.config.vocabulary) : this.engine.sample({ ...job, requests }),
-    );
+    const groups = await sampleGroups(step, (requests) => this.engine.sample({ ...job, requests }));
     const batch = { examples: grpoExamples(groups), objective: { kind: "grpo", temperature: TEMPERATURE } as const };
     const samplingSeconds = (performance.now() - start) / 1000;
     const advantages = groups.flat().map(({ advantage }) => advantage);

@@ -3,7 +3,7 @@ import { mean, range, sum } from "../../../../lib/collections.ts";
 import type { Sample, SampleRequest } from "../../../../lib/engine/sampling/sampler.ts";
 import type { Completion } from "../../../../lib/engine/training/passes.ts";
 import type { TokenCounts } from "../report.ts";
-import { type GrpoStep, type PlannedRollout, randomTokens } from "../workloads.ts";
+import type { GrpoStep, PlannedRollout } from "../workloads.ts";
 
 export interface SampledRollout {
   completions: Completion[];
@@ -43,14 +43,6 @@ export async function sampleGroups(
       length: sum(completions.map(({ tokens }) => tokens.length)),
       advantage: advantages[index],
     }));
-  });
-}
-
-/** What a uniform sampler would return. */
-export function inventSamples(requests: readonly SampleRequest[], vocabulary: number): Sample[] {
-  return requests.map(({ context, key, maxTokens }) => {
-    const tokens = randomTokens(maxTokens, vocabulary, ...key, context.length);
-    return { tokens, logProbabilities: tokens.map(() => -Math.log(vocabulary)) };
   });
 }
 
