@@ -23,6 +23,12 @@ const WORKLOAD_FLAGS: [WorkloadName, string][] = [
 const PART_FLAGS = [...WORKLOAD_FLAGS.map(([, flag]) => flag), "--long-context", "--scale"];
 const SHRUNKEN_LAYERS = 2;
 
+/** A whole run is long, and a part that fails should not take the earlier ones' results with it. */
+function shown<T>(name: string, result: T): T {
+  console.error(`${name}: ${JSON.stringify(result)}`);
+  return result;
+}
+
 async function measure(flags: readonly string[], folder: string): ReturnType<Benchmark["run"]> {
   const wanted = (part: string): boolean => flags.includes(part) || !PART_FLAGS.some((flag) => flags.includes(flag));
   const sized = (shape: Shape): Shape => (flags.includes("--shrunken") ? shrunken(shape, SHRUNKEN_LAYERS) : shape);
@@ -47,13 +53,13 @@ async function measure(flags: readonly string[], folder: string): ReturnType<Ben
   };
 
   const comparisons: Partial<Record<WorkloadName, Comparison>> = {};
-  for (const name of workloads) comparisons[name] = await compare(name, setup);
+  for (const name of workloads) comparisons[name] = shown(name, await compare(name, setup));
   const figures = figuresOf(comparisons);
   const details: Record<string, unknown> = { ...comparisons };
   if (wanted("--long-context")) {
     const longContext = await measureLongContext(writeRandomModel(sized(QWEN3_600M), join(folder, "long")), setup);
     figures.longContextGb = longContext.peakGb;
-    details.longContext = longContext;
+    details.longContext = shown("longContext", longContext);
   }
   if (wanted("--scale")) {
     const { twoWorkers, overhead, scale } = await measureScale(

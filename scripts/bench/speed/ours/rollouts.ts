@@ -27,13 +27,12 @@ export async function sampleGroups(
   );
   const all = playing.flat();
   for (const turn of range(all[0].drawsOf.length)) {
-    const samples = await sample(
-      // The same key after the same context draws the same tokens, which is how rollouts come to share a query.
-      all.map(({ context, group, drawsOf }) => ({ context, key: [group, drawsOf[turn]], maxTokens: turnTokens })),
-    );
-    for (const [index, rollout] of all.entries()) {
-      rollout.completions.push({ context: rollout.context, ...samples[index] });
-      rollout.context = [...rollout.context, ...samples[index].tokens, ...(rollout.results[turn] ?? [])];
+    const samples = await sample(all.map(({ context }, index) => ({ context, key: [index], maxTokens: turnTokens })));
+    for (const rollout of all) {
+      // Every rollout samples. Those that share a query then go on with one's tokens.
+      const taken = samples[rollout.group * groups[0].rollouts.length + rollout.drawsOf[turn]];
+      rollout.completions.push({ context: rollout.context, ...taken });
+      rollout.context = [...rollout.context, ...taken.tokens, ...(rollout.results[turn] ?? [])];
     }
   }
   return playing.map((group) => {
