@@ -20,15 +20,39 @@ export function trainerBytes(model: Shape, device: Device): number {
   return FLOAT * (copies * frozenWeights(model) + 12 * totalSize(trainableTensors(model)));
 }
 
-/** Of one forward and backward pass over `tokens`, none of them past position `depth`. */
-export function activationBytes({ config, lora }: Shape, tokens: number, depth: number, recompute: boolean): number {
+/**
+ * What outlives the forward pass, from most to least: everything; each layer's products with its weights; each layer's
+ * input. The backward pass computes the rest again, to the same bits.
+ */
+export const KEPT = ["all", "products", "inputs"] as const;
+export type Kept = (typeof KEPT)[number];
+
+export interface PassSize {
+  tokens: number;
+  /** The last position. */
+  depth: number;
+}
+
+/** Of one forward and backward pass. */
+export function activationBytes({ config, lora }: Shape, { tokens, depth }: PassSize, kept: Kept): number {
   const { width, mlpWidth, heads, keyHeads, headSize } = config;
-  const attended = ((config.normsQueriesAndKeys ? 4 : 2) * heads + 8 * keyHeads) * headSize;
-  const layer = 4 * width + 4 * mlpWidth + attended + 0.65 * heads * depth;
+  const products = 2 * width + 2 * mlpWidth + (config.normsQueriesAndKeys ? 3 : 2) * (heads + keyHeads) * headSize;
+  const all = products + 2 * width + 2 * mlpWidth + 8 * keyHeads * headSize + 0.65 * heads * depth;
   const layers = Math.min(config.layers, lora?.layers ?? config.layers);
-  const kept = recompute ? layers * width + layer : layers * layer;
-  // The layer being differentiated needs about twice its own size again.
-  return FLOAT * tokens * (kept + 2 * layer);
+  // The layer being differentiated needs about three times its own size.
+  return FLOAT * tokens * (layers * { all, products, inputs: width }[kept] + 3 * all);
+}
+
+/** Of the memory allowed, what training may plan on. The rest is for the sampler, and for error in the estimate. */
+const TRAINING_SHARE = 0.6;
+/** Past this, keeping everything costs much memory for little time. */
+const MOST_KEPT_WHOLE = 1.25 * 2 ** 30;
+
+/** The most that such a pass should keep. */
+export function keptIn(model: Shape, size: PassSize, { device, memoryBytes }: RuntimeOptions): Kept {
+  const room = TRAINING_SHARE * memoryBytes - trainerBytes(model, device);
+  if (activationBytes(model, size, "all") <= Math.min(room, MOST_KEPT_WHOLE)) return "all";
+  return activationBytes(model, size, "products") <= room ? "products" : "inputs";
 }
 
 /** With the keys and values of this many tokens. Evaluation samples in float32. */

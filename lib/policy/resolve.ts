@@ -37,7 +37,8 @@ export function memoryNeeded(config: ModelConfig, settings: Settings): number {
   const model = { config, lora: loraOf(settings) };
   const { engine, agent, grpo, rubrics } = settings;
   const tokens = mostPassTokens(engine.microBatchTokens, agent.maxTokens);
-  const training = trainerBytes(model, engine.device) + activationBytes(model, tokens, agent.maxTokens, true);
+  const training =
+    trainerBytes(model, engine.device) + activationBytes(model, { tokens, depth: agent.maxTokens }, "inputs");
   const group = Math.max(grpo.groupSize, grpo.references ?? 0, rubrics.samples);
   const rollouts = Math.max(grpo.groupsPerActivity * group, settings.eval.batch);
   // All rollouts of an activity are cached, and those being decoded are gathered once more.

@@ -22,7 +22,7 @@ const models = [smallModel(), smallModel({ model_type: "qwen2" }, { rank: 2, alp
 test("every operator in the graphs that cuda runs has a CUDA kernel", () => {
   const graphs = models
     .flatMap(({ model }) => [model, { ...model, valueHead: true }])
-    .flatMap((model) => [lossGraph(model, { recompute: true }), samplingGraph(model, weightsOf(model), false)]);
+    .flatMap((model) => [lossGraph(model, "inputs"), samplingGraph(model, weightsOf(model), false)]);
   const used = graphs
     .flatMap(valuesUnder)
     .flatMap(({ node }) => (node.kind === "operator" ? [`${node.inputs[0].type} ${node.op}`] : []));

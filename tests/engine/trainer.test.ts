@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { range, sum } from "../../lib/collections.ts";
+import { activationBytes, trainerBytes } from "../../lib/engine/memory.ts";
 import { startingWeights } from "../../lib/engine/model/initialize.ts";
 import { Sampler } from "../../lib/engine/sampling/sampler.ts";
 import { freshOptimizer } from "../../lib/engine/training/adamw.ts";
@@ -160,19 +161,25 @@ describe.each([null, { rank: 2, alpha: 4, layers: 3 }])("with lora %j", (lora) =
     weight: key - 0.7,
   }));
 
-  test("short of memory, layers are computed twice, and the gradient has the same bits", async () => {
+  test("with less memory, more is computed twice, and the gradient has the same bits", async () => {
+    const size = { tokens: packPasses(examples, 500)[0].nodes.length, depth: 40 };
+    const forProducts = (trainerBytes(model, "cpu") + activationBytes(model, size, "products") + 1) / 0.6;
     const results = [];
-    for (const memoryBytes of [RUNTIME.memoryBytes, 1]) {
+    for (const memoryBytes of [RUNTIME.memoryBytes, forProducts, 1]) {
       const { result, operators } = await watchOperators(async () => {
         const trainer = await Trainer.open(model, { ...RUNTIME, memoryBytes });
         const { gradient } = await trainer.gradient(weights, { examples, objective: GRPO, microBatchTokens: 500 });
         await trainer.release();
         return gradient;
       });
-      results.push({ result, norms: operators.filter(({ name }) => name === "SimplifiedLayerNormalization").length });
+      const count = (op: string) => operators.filter(({ name }) => name === op).length;
+      results.push({ result, softmaxes: count("Softmax"), products: count("Gemm") });
     }
-    expect(results[1].norms).toBeGreaterThan(results[0].norms);
-    expect(results[1].result).toEqual(results[0].result);
+    const [all, products, inputs] = results;
+    expect(products.softmaxes).toBeGreaterThan(all.softmaxes);
+    expect(products.products).toBe(all.products);
+    expect(inputs.products).toBeGreaterThan(all.products);
+    expect([products.result, inputs.result]).toEqual([all.result, all.result]);
   });
 
   test("a value head has the Bradley-Terry loss, and learns which response is better", async () => {

@@ -47,12 +47,25 @@ const inBlocks = (x: Value, { sizes, each }: Blocks): Value[] => split(x, sizes,
 export function attention(operands: readonly [Value, Value, Value], heads: Heads, blocks: Blocks): Value {
   const [asking, ...asked] = operands.map((x) => byHead(x, heads));
   const queries = inBlocks(asking, blocks);
-  const [keys, values] = asked.map((x) => blocks.each.map(({ keyRows }) => gather(x, keyRows, TOKEN_AXIS)));
   const scoring = { transposeRight: true, scale: heads.headSize ** -0.5 };
-  const shares = blocks.each.map(({ mask }, block) => softmax(add(matmul(queries[block], keys[block], scoring), mask)));
-  const mixed = shares.map((some, block) => matmul(some, values[block]));
-  const result = byToken(concat(mixed, TOKEN_AXIS));
-  return tracked("attention", operands, { heads, blocks, queries, keys, values, shares }, result);
+  function attended(): Attended {
+    const [keys, values] = asked.map((x) => blocks.each.map(({ keyRows }) => gather(x, keyRows, TOKEN_AXIS)));
+    const shares = blocks.each.map(({ mask }, block) =>
+      softmax(add(matmul(queries[block], keys[block], scoring), mask)),
+    );
+    return { heads, blocks, queries, keys, values, shares };
+  }
+  const first = attended();
+  const result = byToken(
+    concat(
+      first.shares.map((some, block) => matmul(some, first.values[block])),
+      TOKEN_AXIS,
+    ),
+  );
+  return {
+    ...tracked("attention", operands, first, result),
+    again: () => tracked("attention", operands, attended(), result),
+  };
 }
 
 /** Adds up what the blocks give each key. It gathers, since a scatter on a GPU adds in no fixed order. */

@@ -10,8 +10,16 @@ function applyRule<P extends Primitive>(origin: Origin<P>, gradient: Value, resu
   return derivatives[origin.primitive](gradient, origin.operands, origin.options, result);
 }
 
-/** Reverse-mode differentiation: the gradient with respect to each of `parameters`. */
-export function backpropagate(seeds: readonly Seed[], parameters: readonly Value[]): Value[] {
+/**
+ * Reverse-mode differentiation: the gradient with respect to each of `parameters`. Where `lean`, rules read a second
+ * copy of what is cheap to compute, so that the first need not outlive the forward pass.
+ */
+export function backpropagate(seeds: readonly Seed[], parameters: readonly Value[], { lean = false } = {}): Value[] {
+  const copies = new Map<Value, Value>();
+  function read(value: Value): Value {
+    if (lean && value.again && !copies.has(value)) copies.set(value, value.again());
+    return copies.get(value) ?? value;
+  }
   const wanted = new Set(parameters);
   const operandsOf = (value: Value): readonly Value[] => (wanted.has(value) ? [] : (value.origin?.operands ?? []));
   const gradients = new Map<Value, Value>();
@@ -24,7 +32,11 @@ export function backpropagate(seeds: readonly Seed[], parameters: readonly Value
   for (const value of postOrder(roots, operandsOf).reverse()) {
     const gradient = gradients.get(value);
     if (!gradient || !value.origin || wanted.has(value)) continue;
-    const operandGradients = applyRule(value.origin, gradient, value);
+    const operandGradients = applyRule(
+      { ...(read(value).origin as Origin), operands: value.origin.operands.map(read) },
+      gradient,
+      read(value),
+    );
     for (const [index, operand] of value.origin.operands.entries()) accumulate([operand, operandGradients[index]]);
   }
   return parameters.map((parameter) => {

@@ -1,6 +1,6 @@
 // Writes values as an ONNX model. It declares no shapes, and offers integer constants as inputs too, so that none can
 // be inferred. Given shapes, onnxruntime compares each tensor with every earlier one in search of a buffer to reuse,
-// which takes minutes on a backward graph; its arena reuses memory just as well.
+// which takes minutes on a backward graph; the allocator reuses memory just as well.
 import { realpathSync } from "node:fs";
 import { parse, relative } from "node:path";
 import protos, { type onnx as Onnx } from "onnx-proto";

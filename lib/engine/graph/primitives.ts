@@ -50,7 +50,7 @@ export function tracked<P extends Primitive>(
   options: PrimitiveOptions[P],
   result: Value,
 ): Value {
-  return { ...result, origin: { primitive, operands, options } as Origin };
+  return { ...result, again: undefined, origin: { primitive, operands, options } as Origin };
 }
 
 function broadcast(left: Shape, right: Shape): Shape {
@@ -89,7 +89,8 @@ export function clamp(x: Value, limit: number): Value {
 export function gate(x: Value, passed: Value): Value {
   const opening = operator("Sigmoid", [x], x.shape);
   const silu = elementwise("Mul", x, opening);
-  return tracked("gate", [x, passed], { opening, silu }, elementwise("Mul", silu, passed));
+  const result = tracked("gate", [x, passed], { opening, silu }, elementwise("Mul", silu, passed));
+  return { ...result, again: () => gate(x, passed) };
 }
 
 /** Over the last axis. */
@@ -157,7 +158,7 @@ export function slice(x: Value, axis: number, start: number, end: number): Value
 export function rmsNorm(x: Value, weight: Value, epsilon: number): Value {
   const attributes = { axis: -1, epsilon: { float: epsilon } };
   const normed = operator("SimplifiedLayerNormalization", [x, weight], x.shape, attributes);
-  return tracked("rmsNorm", [x, weight], { epsilon }, normed);
+  return { ...tracked("rmsNorm", [x, weight], { epsilon }, normed), again: () => rmsNorm(x, weight, epsilon) };
 }
 
 /** Rotary position embedding of x [tokens, heads × headSize], each head rotated in halves. */

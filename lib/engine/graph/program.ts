@@ -36,6 +36,8 @@ export interface CompileOptions<Held> {
   held?: readonly Held[];
   /** Copies frozen weights into the CPU kernel's own layout, which is faster. Otherwise they stay mapped. */
   pack?: boolean;
+  /** Keeps the memory of one run for the next, which is faster, but never gives it back. */
+  arena?: boolean;
 }
 
 /** Through onnxruntime-node, cuda copies every input and output of every run. */
@@ -54,7 +56,7 @@ export const sizeFeed = (values: readonly number[], dims = [values.length]): Fee
 export async function compile<Output extends string, Held extends Output = never>(
   outputs: Record<Output, Value>,
   runtime: RuntimeOptions,
-  { held = [], pack = true }: CompileOptions<Held> = {},
+  { held = [], pack = true, arena = true }: CompileOptions<Held> = {},
 ): Promise<Program<Output, Held>> {
   // onnxruntime reads this once, as it loads; hence the late import.
   process.env.ORT_DISABLE_TELEMETRY = "1";
@@ -73,6 +75,7 @@ export async function compile<Output extends string, Held extends Output = never
     graphOptimizationLevel: "disabled",
     // Shapes change with every run, so a memory plan would never be used twice.
     enableMemPattern: false,
+    enableCpuMemArena: arena,
     logSeverityLevel: 3,
     extra: {
       session: {

@@ -47,6 +47,8 @@ export interface Value {
   shape: Shape;
   /** Set on a differentiable value. */
   origin?: Origin;
+  /** Set where what its derivative reads is large, and cheap to compute again. Gives the same value in new nodes. */
+  again?: () => Value;
 }
 
 export function input(name: string, shape: Shape, type: ElementType = "float32"): Value {

@@ -3,6 +3,7 @@ import { backpropagate } from "../graph/backpropagate.ts";
 import { add, reshape } from "../graph/primitives.ts";
 import type { Feed } from "../graph/program.ts";
 import { concat, operator, shapeOf, type Value } from "../graph/value.ts";
+import type { Kept } from "../memory.ts";
 import type { ModelConfig } from "../model/config.ts";
 import type { Model } from "../model/parameters.ts";
 import { headName, weightsOf } from "../model/weights.ts";
@@ -16,8 +17,7 @@ export type LossOutput = "loss" | "logProbabilities" | "gradient";
 /** The same numbers, at no cost, but not to be had before `like` is, which has their shape. */
 const after = (x: Value, like: Value): Value => operator("Reshape", [x, shapeOf(like)], x.shape);
 
-/** With `recompute`, only each layer's input outlives the forward pass, and the layer is computed again from it. */
-export function lossGraph(model: Model, { recompute = false } = {}): Record<LossOutput, Value> {
+export function lossGraph(model: Model, kept: Kept = "all"): Record<LossOutput, Value> {
   const weights = weightsOf(model);
   const { tokens, stages } = treeDecoder(model, weights);
   const states = [tokens];
@@ -30,10 +30,10 @@ export function lossGraph(model: Model, { recompute = false } = {}): Record<Loss
   for (const [index, { path, apply }] of [...stages.entries()].reverse()) {
     const own = [...weights.trainable].filter(([name]) => name.startsWith(`${path}.`)).map(([, value]) => value);
     // The top layer is needed at once, and the embedding has nothing to save.
-    const again = recompute && index > 0 && index < model.config.layers;
+    const again = kept === "inputs" && index > 0 && index < model.config.layers;
     const given = again ? after(states[index], upstream) : states[index];
     const result = again ? apply(given) : states[index + 1];
-    const found = backpropagate([[result, upstream]], index > 0 ? [...own, given] : own);
+    const found = backpropagate([[result, upstream]], index > 0 ? [...own, given] : own, { lean: kept === "products" });
     for (const [place, value] of own.entries()) {
       const earlier = gradients.get(value);
       gradients.set(value, earlier ? add(earlier, found[place]) : found[place]);

@@ -1,7 +1,7 @@
 import { sum } from "../../collections.ts";
 import { compile, holdsVectors, type Program, type RuntimeOptions, type Vector } from "../graph/program.ts";
 import { free, Vectors } from "../graph/vectors.ts";
-import { activationBytes, packsForTraining, trainerBytes } from "../memory.ts";
+import { KEPT, type Kept, keptIn, packsForTraining } from "../memory.ts";
 import { type Model, totalSize, trainableTensors } from "../model/parameters.ts";
 import {
   ADAM_OUTPUTS,
@@ -31,11 +31,8 @@ export interface Stepped {
   measures: StepMeasures;
 }
 
-/** Of the memory allowed, what training may plan on. The rest is for the sampler, and for error in the estimate. */
-const TRAINING_SHARE = 0.6;
-
 export class Trainer {
-  private backward?: { program: Program<LossOutput, "gradient">; recompute: boolean };
+  private backward?: { program: Program<LossOutput, "gradient">; kept: Kept };
 
   private constructor(
     private readonly model: Model,
@@ -48,28 +45,28 @@ export class Trainer {
   static async open(model: Model, runtime: RuntimeOptions): Promise<Trainer> {
     // The optimizer runs where its state is, so that the moments never cross the bus.
     const home: RuntimeOptions = holdsVectors(runtime) ? runtime : { ...runtime, device: "cpu" };
-    const adam = await compile(adamGraph(), home, { held: ADAM_OUTPUTS });
-    const squares = await compile(squaresGraph(totalSize(trainableTensors(model))), home);
+    const adam = await compile(adamGraph(), home, { held: ADAM_OUTPUTS, arena: false });
+    const squares = await compile(squaresGraph(totalSize(trainableTensors(model))), home, { arena: false });
     return new Trainer(model, runtime, await Vectors.open(runtime), adam, squares);
   }
 
-  private fits({ nodes }: Pass): boolean {
-    const { model, runtime } = this;
-    const depth = nodes.reduce((deepest, { position }) => Math.max(deepest, position), 0);
-    const needed = trainerBytes(model, runtime.device) + activationBytes(model, nodes.length, depth, false);
-    return needed <= TRAINING_SHARE * runtime.memoryBytes;
+  /** Loading takes seconds, so a trainer that has had to keep less goes on doing so. */
+  private keptFor(passes: readonly Pass[]): Kept {
+    const needs = passes.map(({ nodes }) => {
+      const depth = nodes.reduce((deepest, { position }) => Math.max(deepest, position), 0);
+      return keptIn(this.model, { tokens: nodes.length, depth }, this.runtime);
+    });
+    return KEPT.findLast((kept) => kept === this.backward?.kept || needs.includes(kept)) ?? "all";
   }
 
-  /** Loading takes seconds, so a trainer that has had to recompute goes on doing so. The bits are the same. */
-  private async programFor(crowded: boolean): Promise<Program<LossOutput, "gradient">> {
-    const recompute = this.backward?.recompute || crowded;
-    if (this.backward?.recompute !== recompute) {
+  private async programKeeping(kept: Kept): Promise<Program<LossOutput, "gradient">> {
+    if (this.backward?.kept !== kept) {
       const stale = this.backward;
       this.backward = undefined;
       await stale?.program.release();
       const options = { held: ["gradient" as const], pack: packsForTraining(this.model) };
-      const program = await compile(lossGraph(this.model, { recompute }), this.runtime, options);
-      this.backward = { program, recompute };
+      const program = await compile(lossGraph(this.model, kept), this.runtime, options);
+      this.backward = { program, kept };
     }
     return this.backward.program;
   }
@@ -77,11 +74,11 @@ export class Trainer {
   /** Examples carry their own weights, so how they are split into passes changes only rounding. */
   async gradient(weights: Vector, { examples, objective, microBatchTokens }: Batch): Promise<Gradient> {
     const passes = packPasses(examples, microBatchTokens, PASS_COSTS[this.runtime.device === "cpu" ? "cpu" : "gpu"]);
-    const crowded = !passes.every((pass) => this.fits(pass));
+    const kept = this.keptFor(passes);
     const measures: BatchMeasures[] = [];
     let gradient: Vector | undefined;
     for (const pass of passes) {
-      const program = await this.programFor(crowded);
+      const program = await this.programKeeping(kept);
       const result = await program.run({ weights, ...lossFeeds(this.model.config, pass, objective) });
       gradient = gradient ? await this.vectors.sum(gradient, result.gradient) : result.gradient;
       measures.push(measurePass(pass, objective, result));
