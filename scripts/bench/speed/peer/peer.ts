@@ -9,8 +9,11 @@ import { PEAK_PRODUCTS } from "../peak.ts";
 import { SideProcess } from "../side-process.ts";
 import { planStep, rowTokensOf, type Step, UPDATE, type Workload, withRows } from "../workloads.ts";
 
-/** `bf16` has weights and adapters in bf16; `autocast` keeps them in float32. */
-export const PRECISIONS = ["fp32", "bf16", "autocast"] as const;
+/**
+ * `bf16` has weights and adapters in bf16. Autocast does the same products and casts the weights too, which costs little
+ * on the probe's small model and much on the real one, so it could win the probe only to slow the peer.
+ */
+export const PRECISIONS = ["fp32", "bf16"] as const;
 const GENERATIONS = ["dynamicCache", "staticCache", "continuousBatching"] as const;
 /** Products are at full speed well below this, and each token more costs about 2 MB. */
 const MOST_MICRO_BATCH_TOKENS = 2500;

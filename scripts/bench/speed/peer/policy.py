@@ -49,7 +49,7 @@ def shared_arguments(job, steps, rows):
         "max_steps": len(steps),
         "per_device_train_batch_size": micro_batch,
         "gradient_accumulation_steps": rows // micro_batch,
-        "bf16": job["settings"]["precision"] == "autocast",
+        "bf16": False,
         "activation_checkpointing": False,
         "optim": "adamw_torch_fused",
         "learning_rate": job["update"]["learningRate"],
