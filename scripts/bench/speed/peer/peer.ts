@@ -45,7 +45,7 @@ export class Peer {
     const generation = workload.kind === "grpo" ? GENERATIONS : undefined;
     // Compiling comes last, so that only one shape is compiled.
     const candidates = { precision: precisions, microBatch, generation, compiled: [false, true] };
-    const steps = range(3).map((run) => planStep(withRows(workload, microBatch[0]), model.config.vocabulary, run));
+    const steps = range(2).map((run) => planStep(withRows(workload, microBatch[0]), model.config.vocabulary, run));
     return this.start({ task: "probe", model, candidates, steps }).onlyReply();
   }
 

@@ -13,6 +13,9 @@ from training import train
 HOPELESS_SLOWDOWN = 1.5
 # Compiling gains most in the head, whose tiles fit the CPU's cache only on the shrunken model. So it wins a near tie.
 COMPILED_DISCOUNT = 0.85
+# A near tie goes to the earlier candidate. A larger micro-batch and the dynamic cache both gain on the real model.
+NEAR_TIE = 1.05
+ROUNDS = 3
 
 
 def product_gflops(size, dtype, seconds):
@@ -26,18 +29,28 @@ def product_gflops(size, dtype, seconds):
     return 2 * size**3 / min(times) / 1e9
 
 
-def trial(job, settings):
+def summarize(settings, reports):
     """The best of the steps, since the first one also warms up."""
-    job, reports = {**job, "settings": settings}, []
-    try:
-        train(job, load_policy(job), job["steps"], Pacer(reports.append))
-    except Exception as error:
-        # Such as torch.compile with no C++ compiler. The result lists the failure.
-        print(f"TRL failed with {settings}: {error}", file=sys.stderr)
-        return {"settings": settings, "error": str(error)[:200]}
     sampling = min(report["samplingSeconds"] for report in reports)
     update = min(report["seconds"] - report["samplingSeconds"] for report in reports)
     return {"settings": settings, "samplingSeconds": round(sampling, 3), "updateSeconds": round(update, 3)}
+
+
+def contest(job, rivals):
+    """Rivals take turns over several rounds, so that a slow spell of the machine does not choose."""
+    reports, errors = [[] for _ in rivals], {}
+    for _ in range(ROUNDS):
+        for index, settings in enumerate(rivals):
+            if index in errors:
+                continue
+            tried = {**job, "settings": settings}
+            try:
+                train(tried, load_policy(tried), job["steps"], Pacer(reports[index].append))
+            except Exception as error:
+                # Such as torch.compile with no C++ compiler. The result lists the failure.
+                print(f"TRL failed with {settings}: {error}", file=sys.stderr)
+                errors[index] = {"settings": settings, "error": str(error)[:200]}
+    return [errors.get(index) or summarize(settings, reports[index]) for index, settings in enumerate(rivals)]
 
 
 def cost(tried, setting):
@@ -56,16 +69,19 @@ def probe(job):
     candidates = dict(job["candidates"])
     if gflops["fp32"] > HOPELESS_SLOWDOWN * gflops["bf16"]:
         candidates["precision"] = ["fp32"]
-    best = trial(job, {setting: values[0] for setting, values in candidates.items()})
-    if "error" in best:
-        raise RuntimeError(best["error"])
-    trials = [best]
+    chosen, trials = {setting: values[0] for setting, values in candidates.items()}, []
     for setting, values in candidates.items():
-        rivals = [trial(job, {**best["settings"], setting: value}) for value in values[1:]]
+        if len(values) == 1:
+            continue
+        rivals = contest(job, [{**chosen, setting: value} for value in values])
         trials += rivals
-        best = min([best, *rivals], key=lambda tried: cost(tried, setting))
+        least = min(cost(tried, setting) for tried in rivals)
+        best = next(tried for tried in rivals if cost(tried, setting) <= NEAR_TIE * least)
+        if "error" in best:
+            raise RuntimeError(best["error"])
+        chosen = best["settings"]
     return {
-        "chosen": best["settings"],
+        "chosen": chosen,
         "productGflops": {name: round(value, 1) for name, value in gflops.items()},
         "trials": trials,
     }
