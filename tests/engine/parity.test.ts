@@ -5,7 +5,7 @@ import { FAMILIES, METHODS, smallModelParity } from "../../scripts/bench/parity/
 import { inRepository } from "../../scripts/bench/repository.ts";
 
 // Ten GRPO steps on one batch amplify rounding: PyTorch's own norms move by 1.3e-4 with the order of its sums.
-const GRPO_STEP_NORMS_TOLERANCE = 5e-4;
+const QWEN2_LORA_NORMS_TOLERANCE = 5e-4;
 
 describe.each(FAMILIES)("%s", (family) => {
   test.each(METHODS)("%s: logits, losses, gradients and ten AdamW steps agree with PyTorch", async (method) => {
@@ -16,7 +16,8 @@ describe.each(FAMILIES)("%s", (family) => {
     expect(weightsLeftOut / weightsCompared).toBeLessThan(0.002);
     expect(Object.keys(errors)).toHaveLength(12);
     const { grpoStepNorms, ...others } = errors;
-    expect.soft(grpoStepNorms).toBeLessThan(GRPO_STEP_NORMS_TOLERANCE);
+    const normsTolerance = family === "qwen2" && method === "lora" ? QWEN2_LORA_NORMS_TOLERANCE : TOLERANCE;
+    expect.soft(grpoStepNorms, "grpoStepNorms").toBeLessThan(normsTolerance);
     for (const [quantity, error] of Object.entries(others)) expect.soft(error, quantity).toBeLessThan(TOLERANCE);
   });
 });
