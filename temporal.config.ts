@@ -2,17 +2,27 @@
 import type { ActivityOptions } from "@temporalio/common";
 import type { Device } from "./schemas/settings-engine.ts";
 
-export const NAMESPACE = "default";
+export interface Cluster {
+  /** Null for the project folder's embedded server. */
+  address: string | null;
+  namespace: string;
+  /** Null turns it on where there is a key or a certificate. */
+  tls: boolean | null;
+  /** The variable that holds the API key. */
+  apiKeyEnv: string;
+}
 
-export type Queue = "data" | Device;
+/** Temporal's usual environment variables override these, and the settings under `temporal` override both. */
+export const CLUSTER: Cluster = { address: null, namespace: "default", tls: null, apiKeyEnv: "TEMPORAL_API_KEY" };
 
-/** `data` has the workflows, and the activities that need no engine. Sampling and training go to their device's. */
-export const TASK_QUEUES: Record<Queue, string> = {
-  data: "hopsmith-data",
-  cpu: "hopsmith-cpu",
-  webgpu: "hopsmith-webgpu",
-  cuda: "hopsmith-cuda",
-};
+export const EMBEDDED_NAMESPACE = "default";
+
+export type EngineWork = "sampling" | "training";
+
+/** `data` has the workflows, and the activities that need no engine. Each device has a queue for each kind of work. */
+export type Queue = "data" | `${Device}-${EngineWork}`;
+
+export const taskQueue = (queue: Queue): string => `hopsmith-${queue}`;
 
 /** Data activities in flight, in a workflow and on a worker. */
 export const DATA_CONCURRENCY = 2;
@@ -20,26 +30,22 @@ export const DATA_CONCURRENCY = 2;
 /** Activities that a workflow offers a device's queue at once, and so the most workers that one run keeps busy. */
 export const DEVICE_CONCURRENCY = 64;
 
-/** The failure type of an InputError. Trying again would not help, and the command exits with 2. */
-export const INPUT_FAILURE = "InputError";
-
-/** The failure type of a CapReached, which pauses the run. */
-export const CAP_FAILURE = "CapReached";
-
-/** The failure type of a Collapse. Trying again would not help, and the run has failed. */
-const COLLAPSE_FAILURE = "Collapse";
+/** The types of failure that trying again would not mend. Each is named after its class in schemas/errors.ts. */
+export const FINAL_FAILURES = ["InputError", "CapReached", "Collapse", "DiskFull", "Stopped", "Superseded"] as const;
+export type FinalFailure = (typeof FINAL_FAILURES)[number];
 
 export function activityOptions(queue: Queue, heartbeatSeconds: number): ActivityOptions {
   return {
-    taskQueue: TASK_QUEUES[queue],
+    taskQueue: taskQueue(queue),
     // Heartbeats tell a lost worker from a slow one, so the limit on an attempt can be generous.
     startToCloseTimeout: "12 hours",
     heartbeatTimeout: 1000 * heartbeatSeconds,
     retry: {
       initialInterval: "1 second",
-      maximumInterval: "30 seconds",
-      maximumAttempts: 6,
-      nonRetryableErrorTypes: [INPUT_FAILURE, CAP_FAILURE, COLLAPSE_FAILURE],
+      // With the heartbeat's timeout, this bounds how long a killed worker's activity lies idle.
+      maximumInterval: "5 seconds",
+      maximumAttempts: 10,
+      nonRetryableErrorTypes: [...FINAL_FAILURES],
     },
   };
 }

@@ -1,17 +1,22 @@
 import type { Calls } from "../lib/calls/calls.ts";
 import type { Engine } from "../lib/engine/engine.ts";
 import type { RuntimeOptions } from "../lib/engine/graph/program.ts";
+import type { Lake } from "../lib/lake/lake.ts";
 import type { Models } from "../lib/models/models.ts";
 import type { Policy } from "../lib/policy/rollout.ts";
 import type { Run } from "../lib/runs/run.ts";
 import type { Search } from "../lib/search/search.ts";
 import type { Teacher } from "../lib/teacher/teacher.ts";
 import type { Vllm } from "../lib/vllm/open.ts";
-import type { RunRef } from "../schemas/run.ts";
+import type { Home, RunRef } from "../schemas/run.ts";
+import type { ScheduledRequest, ScheduleRef } from "../schemas/schedule.ts";
 
 /** The seams. Activities get them from the worker, and build none themselves. */
 export interface Dependencies {
+  openLake(home: Home): Promise<Lake>;
   openRun(ref: RunRef): Promise<Run>;
+  /** Plans one of a schedule's runs as the command line would. False where it would only repeat an earlier one. */
+  planScheduled(schedule: ScheduleRef, request: ScheduledRequest): Promise<boolean>;
   search(run: Run): Promise<Search>;
   /** Serves one activity. */
   calls(run: Run): Calls;

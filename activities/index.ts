@@ -1,9 +1,10 @@
 import { checkpointFolder } from "../lib/runs/checkpoints.ts";
+import { refuseIfStopped } from "../lib/runs/ending.ts";
 import type { Run } from "../lib/runs/run.ts";
 import type { RunRef } from "../schemas/run.ts";
+import type { ScheduleRef } from "../schemas/schedule.ts";
 import type { Bound, Dependencies, RunActivity } from "./dependencies.ts";
 import { evaluateBatch, planEvaluation, summarizeEvaluation } from "./evaluation/evaluate.ts";
-import { withHeartbeat } from "./heartbeat.ts";
 import * as mixing from "./mixing/index.ts";
 import * as preference from "./preference/index.ts";
 import { checkSplits } from "./questions/check.ts";
@@ -11,7 +12,11 @@ import { publishQuestions } from "./questions/publish.ts";
 import { planQuestions, synthesizeBatch } from "./questions/synthesize.ts";
 import * as rubrics from "./rubrics/index.ts";
 import { checkDevice } from "./run/device.ts";
-import { endRun, stagesOf } from "./run/status.ts";
+import { beginStage, endRun, stagesOf } from "./run/status.ts";
+import { withTroubleLogged } from "./run/trouble.ts";
+import { notify } from "./run/webhook.ts";
+import { checkFreshness, type Freshness } from "./schedule/freshness.ts";
+import { type ScheduleActivities, scheduleActivities } from "./schedule/tick.ts";
 import { beginEpoch, finishGrpo, planGrpo } from "./training/grpo-plan.ts";
 import { referenceBatch, rolloutBatch } from "./training/grpo-rollouts.ts";
 import { scoreStep } from "./training/grpo-step.ts";
@@ -23,6 +28,7 @@ import { takeSteps } from "./training/update.ts";
 
 const data = {
   stagesOf,
+  beginStage,
   endRun,
   planQuestions,
   synthesizeBatch,
@@ -42,23 +48,16 @@ const data = {
   planEvaluation,
   summarizeEvaluation,
 };
-const model = {
-  checkDevice,
-  preparePolicy,
-  ...rubrics.model,
-  ...preference.model,
-  referenceBatch,
-  rolloutBatch,
-  validationBatch,
-  takeSteps,
-  gradientShard,
-  applyShards,
-  evaluateBatch,
-};
+const sampling = { checkDevice, ...rubrics.model, referenceBatch, rolloutBatch, validationBatch, evaluateBatch };
+const training = { preparePolicy, ...preference.model, takeSteps, gradientShard, applyShards };
 
 export interface Activities {
   data: Bound<typeof data>;
-  model: Bound<typeof model>;
+  sampling: Bound<typeof sampling>;
+  training: Bound<typeof training>;
+  schedule: ScheduleActivities;
+  /** Run inside the workflow's task, so that they need no slot that a stuck run could hold. */
+  local: { notify: typeof notify; checkFreshness(schedule: ScheduleRef): Promise<Freshness> };
 }
 
 /** A deletion reaches only the cache of the worker that makes it. A tidying that fails is left to the next. */
@@ -70,16 +69,24 @@ export function createActivities(dependencies: Dependencies): Activities {
   function bind<T extends Record<string, RunActivity>>(activities: T, after?: (run: Run) => Promise<void>): Bound<T> {
     const bound = Object.entries(activities).map(([name, activity]) => [
       name,
-      (ref: RunRef, ...rest: never[]) =>
-        withHeartbeat(async () => {
-          const run = await dependencies.openRun(ref);
-          return activity(dependencies, run, ...rest).finally(async () => {
+      async (ref: RunRef, ...rest: never[]) => {
+        const run = await dependencies.openRun(ref);
+        await refuseIfStopped(run);
+        return withTroubleLogged(run, () =>
+          activity(dependencies, run, ...rest).finally(async () => {
             await dependencies.calls(run).settle();
             await after?.(run);
-          });
-        }),
+          }),
+        );
+      },
     ]);
     return Object.fromEntries(bound);
   }
-  return { data: bind(data), model: bind(model, tidyCache) };
+  return {
+    data: bind(data),
+    sampling: bind(sampling, tidyCache),
+    training: bind(training, tidyCache),
+    schedule: scheduleActivities(dependencies),
+    local: { notify, checkFreshness: (schedule) => checkFreshness(dependencies, schedule) },
+  };
 }

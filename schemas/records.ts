@@ -8,7 +8,7 @@ export const measure = z.number().nullable();
 export const RunRow = z.object({
   id: z.string().describe("From `--id`, or the command and the time"),
   command: z.enum(["run", "refresh", "train", "eval"]).describe("What started it"),
-  status: z.enum(["running", "completed", "failed", "interrupted", "paused"]).describe("Its newest state"),
+  status: z.enum(["running", "completed", "failed", "interrupted", "paused", "cancelled"]).describe("Its newest state"),
   policy: z.string().describe("A Hugging Face name, a folder or `tiny`"),
   seed: z.int().describe("The random seed"),
   created_at: z.iso.datetime().describe("In UTC"),

@@ -7,12 +7,18 @@ import type { LakeSettings } from "./settings-data.ts";
 import type { Device } from "./settings-engine.ts";
 import { DatasetRef } from "./tables.ts";
 
-/** All that travels through Temporal, apart from counts and indexes. */
-export interface RunRef {
-  id: string;
+/** Where a worker finds a run or a schedule. */
+export interface Home {
   lake: LakeSettings;
   /** The folder that a relative lake or policy starts from. */
   project: string;
+  /** Of the hopsmith that started it. An older worker leaves it alone. */
+  release: string;
+}
+
+/** All that travels through Temporal, apart from counts and indexes. */
+export interface RunRef extends Home {
+  id: string;
   /** Whose queue the engine's work goes to. */
   device: Device;
   heartbeatSeconds: number;
@@ -38,6 +44,10 @@ export const needsEngine = ({ stages, trainedIn }: RunPlan): boolean =>
   stages.includes("policy") || stages.includes("evaluation") || trainedIn !== null;
 
 export const trains = ({ stages }: RunPlan): boolean => stages.includes("sft") || stages.includes("grpo");
+
+/** A setting that `resume` changed. */
+export const Change = z.object({ at: z.iso.datetime(), setting: z.string(), from: z.json(), to: z.json() });
+export type Change = z.infer<typeof Change>;
 
 /** Written before the run starts. With the run's committed work, it is enough to resume. */
 export const RunPlan = z.object({
@@ -72,6 +82,11 @@ export const RunPlan = z.object({
   trainedIn: z.string().nullable(),
   /** The run whose base and SFT models this one takes over, and the GRPO step of it that this one starts from. */
   forkedFrom: z.object({ run: z.string(), step: z.int().nullable() }).nullable().default(null),
+  /** What the settings file said when the run began, so that `resume` can tell what has been edited since. */
+  settingsFile: z.record(z.string(), z.json()).optional(),
+  changes: z.array(Change).optional(),
+  /** The schedule that started it. */
+  schedule: z.string().optional(),
 });
 export type RunPlan = z.infer<typeof RunPlan>;
 
@@ -99,6 +114,32 @@ export interface Progress extends Work {
   startedAt: string;
   doneAtStart: number;
   done: number;
+}
+
+/** One try at an activity. */
+export interface Attempt {
+  activity: string;
+  attempt: number;
+  /** Its process id. */
+  worker: number;
+  host: string;
+}
+
+export interface Ending {
+  status: Exclude<RunRow["status"], "running">;
+  error: string | null;
+  /** Where it failed, if in an activity. */
+  attempt?: Attempt;
+}
+
+/** What the webhook is told. */
+export interface Notice {
+  event: "failed" | "cap_reached" | "stale";
+  run: string | null;
+  schedule: string | null;
+  cause: string;
+  /** The command to run next. */
+  next: string;
 }
 
 /** Evaluated beside the models: search once for the whole question, and answer with the top title. */

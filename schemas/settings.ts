@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { AgentSettings, count, LakeSettings, QuestionSettings } from "./settings-data.ts";
-import { Device, EngineSettings } from "./settings-engine.ts";
+import { EngineSettings } from "./settings-engine.ts";
 import { EvalSettings } from "./settings-eval.ts";
 import { MixSettings } from "./settings-mix.ts";
 import { Endpoints, Prices, SpendSettings } from "./settings-models.ts";
+import { CheckpointSettings, TemporalSettings, WorkerSettings } from "./settings-operations.ts";
 import { PreferenceSettings } from "./settings-preference.ts";
 import { GateSettings, RefreshSettings } from "./settings-refresh.ts";
 import { RewardSettings } from "./settings-reward.ts";
@@ -45,26 +46,8 @@ export const Settings = z.strictObject({
   refresh: RefreshSettings.prefault({}),
   gates: GateSettings.prefault({}),
   lake: LakeSettings.prefault({}),
-  temporal: z
-    .strictObject({
-      binary: z.string().nullable().default(null).describe("The Temporal CLI; null to find or install it"),
-      heartbeatSeconds: z
-        .int()
-        .min(5)
-        .max(3600)
-        .default(30)
-        .describe("How long a worker may be silent before its work goes to another"),
-    })
-    .prefault({}),
-  worker: z
-    .strictObject({
-      devices: z
-        .array(Device)
-        .default([...Device.options])
-        .describe("Whose work the embedded worker takes; [] leaves it all to `hopsmith worker`"),
-      threads: count.nullable().default(null).describe("Of this folder's workers; null for the run's engine.threads"),
-    })
-    .prefault({}),
+  temporal: TemporalSettings.prefault({}),
+  worker: WorkerSettings.prefault({}),
   agent: AgentSettings.prefault({}),
   questions: QuestionSettings.prefault({}),
   rubrics: RubricSettings.prefault({}),
@@ -84,10 +67,6 @@ export const Settings = z.strictObject({
   reward: RewardSettings.prefault({}),
   eval: EvalSettings.prefault({}),
   engine: EngineSettings.prefault({}),
-  checkpoints: z
-    .strictObject({
-      keep: count.default(2).describe("The latest checkpoints that stay in the lake, for each stage of a run"),
-    })
-    .prefault({}),
+  checkpoints: CheckpointSettings.prefault({}),
 });
 export type Settings = z.infer<typeof Settings>;

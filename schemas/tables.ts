@@ -9,11 +9,19 @@ import {
   SftExampleRow,
   WorkRow,
 } from "./datasets.ts";
+import { NewerFormat } from "./errors.ts";
 import { ComparisonRow, EvalRow, GuardrailCaseRow, GuardrailRow, PredictionRow } from "./evaluations.ts";
 import { CallRow, PreferenceEvalRow, RejectRow, RolloutRow, RunRow, StepRow, ValidationRow } from "./records.ts";
 
 /** Of every manifest, run file and checkpoint that this release writes. */
 export const FORMAT_VERSION = 1;
+
+export function checkFormat(name: string, version: number): void {
+  if (version > FORMAT_VERSION)
+    throw new NewerFormat(
+      `${name} has format ${version}, and this release reads up to ${FORMAT_VERSION}: upgrade hopsmith.`,
+    );
+}
 
 /** Published whole, a version at a time. */
 export const datasetTables = {

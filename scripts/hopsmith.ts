@@ -1,9 +1,13 @@
 #!/usr/bin/env node
 // The command line. Each command is loaded only when it runs, so that help and small commands start at once.
 import { CommanderError } from "commander";
+import { explainingFullDisk } from "../lib/tools/disk.ts";
 import { InputError } from "../schemas/errors.ts";
 import { program } from "./cli/program.ts";
+import { oneLine, tell } from "./terminal/output.ts";
 import "./cli/runs.ts";
+import "./cli/operations.ts";
+import "./cli/schedule.ts";
 import "./cli/lake.ts";
 import "./cli/models.ts";
 
@@ -15,8 +19,8 @@ try {
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
   else {
-    const { oneLine, tell } = await import("./terminal/output.ts");
-    tell(oneLine(error instanceof Error ? error.message : String(error)));
+    const explained = explainingFullDisk(error);
+    tell(oneLine(explained instanceof Error ? explained.message : String(explained)));
     process.exitCode = error instanceof InputError ? 2 : 1;
   }
 }

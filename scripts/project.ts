@@ -1,7 +1,9 @@
 import { resolve } from "node:path";
 import { type Lake, openLake } from "../lib/lake/lake.ts";
+import type { Patience } from "../lib/lake/s3-session.ts";
 import type { Settings } from "../schemas/settings.ts";
 import type { SettingsOptions } from "./settings.ts";
+import { tell } from "./terminal/output.ts";
 
 export const PROJECT_FOLDER = resolve(".");
 export const STATE_DIRECTORY = resolve(".hopsmith");
@@ -11,11 +13,20 @@ export interface CommonOptions extends SettingsOptions {
   json?: boolean;
 }
 
-export async function withLake<T>(settings: Settings, use: (lake: Lake) => Promise<T>): Promise<T> {
-  const lake = await openLake(settings.lake, STATE_DIRECTORY);
+export async function withLake<T>(
+  settings: Settings,
+  use: (lake: Lake) => Promise<T>,
+  patience?: Patience,
+): Promise<T> {
+  const lake = await openLake(settings.lake, STATE_DIRECTORY, patience);
   try {
     return await use(lake);
   } finally {
     await lake.close();
   }
+}
+
+/** For a command that waits for a run, and so must outlast what the run does. */
+export function withPatientLake<T>(settings: Settings, use: (lake: Lake) => Promise<T>): Promise<T> {
+  return withLake(settings, use, { seconds: settings.worker.lakeWaitSeconds, fromTheStart: false, onWait: tell });
 }

@@ -1,5 +1,6 @@
 // Later layers win: defaults, the policy's recipe, the command's own defaults, the file, --set, flags.
 import { existsSync, readFileSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
 import { parse, YAMLParseError } from "yaml";
 import { z } from "zod";
 import { InputError } from "../schemas/errors.ts";
@@ -12,6 +13,8 @@ export type Layer = Record<string, unknown>;
 export interface SettingsOptions {
   config?: string;
   set?: string[];
+  /** Stands in for the settings file. */
+  fileCopy?: Layer;
 }
 
 const isLayer = (value: unknown): value is Layer =>
@@ -59,6 +62,21 @@ function readLayer(file: string | URL): Layer {
   throw new InputError(`${file} must hold "key: value" lines in UTF-8. \`hopsmith init\` writes an example.`);
 }
 
+export function nested(path: readonly string[], value: unknown): Layer {
+  return path.reduceRight((inner, name) => ({ [name]: inner }), value) as Layer;
+}
+
+/** Each setting that differs. One that a side lacks is undefined there. */
+export function differences(
+  from: unknown,
+  to: unknown,
+  path: string[] = [],
+): { path: string[]; from: unknown; to: unknown }[] {
+  if (!isLayer(to) || !isLayer(from ?? {})) return isDeepStrictEqual(from, to) ? [] : [{ path, from, to }];
+  const earlier = (from ?? {}) as Layer;
+  return Object.keys({ ...earlier, ...to }).flatMap((key) => differences(earlier[key], to[key], [...path, key]));
+}
+
 function assignment(text: string): Layer {
   const [, key, written] = text.match(/^([^=]+)=(.*)$/s) ?? [];
   if (!key) throw new InputError(`--set ${text} has no value. Write --set key=value, as in --set grpo.steps=10.`);
@@ -66,7 +84,7 @@ function assignment(text: string): Layer {
   // What a text setting is given stays text, even where YAML would read a number or a comment in it.
   const verbatim = written !== "null" && schemaAt(path)?.safeParse(written).success;
   const value = verbatim ? written : parseYaml(written, `--set ${key}`);
-  return path.reduceRight((inner: unknown, name) => ({ [name]: inner }), value) as Layer;
+  return nested(path, value);
 }
 
 function explain(issue: z.core.$ZodIssue): InputError {
@@ -88,9 +106,14 @@ function checked(layers: Layer[]): Settings {
   return data;
 }
 
-function userLayers({ config, set = [] }: SettingsOptions, flags: Layer): Layer[] {
+/** What the file says, without the defaults. */
+export function settingsFile({ config, fileCopy }: SettingsOptions): Layer {
   const file = config ?? (existsSync(SETTINGS_FILE) ? SETTINGS_FILE : undefined);
-  return [file === undefined ? {} : readLayer(file), ...set.map(assignment), flags];
+  return fileCopy ?? (file === undefined ? {} : readLayer(file));
+}
+
+function userLayers(options: SettingsOptions, flags: Layer): Layer[] {
+  return [settingsFile(options), ...(options.set ?? []).map(assignment), flags];
 }
 
 export function loadSettings(options: SettingsOptions, flags: Layer = {}, commandDefaults: Layer = {}): Settings {
@@ -109,7 +132,7 @@ export function withAssignments(settings: Settings, set: readonly string[], flag
 }
 
 /** The settings, with what the settings file says in these sections laid over them. */
-export function withSections(settings: Settings, { config }: SettingsOptions, sections: readonly string[]): Settings {
-  const [file] = userLayers({ config }, {});
+export function withSections(settings: Settings, options: SettingsOptions, sections: readonly string[]): Settings {
+  const file = settingsFile(options);
   return checked([settings, Object.fromEntries(Object.entries(file).filter(([key]) => sections.includes(key)))]);
 }

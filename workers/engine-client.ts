@@ -2,7 +2,7 @@ import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import type { Engine } from "../lib/engine/engine.ts";
-import { InputError } from "../schemas/errors.ts";
+import { InputError, NewerFormat } from "../schemas/errors.ts";
 
 export type EngineRequest = { method: keyof Engine; job: unknown };
 export type EngineReply = { result: unknown; seconds: number } | { error: { name: string; message: string } };
@@ -10,13 +10,17 @@ export type EngineReply = { result: unknown; seconds: number } | { error: { name
 export interface EngineProcess extends Engine {
   /** The time of all finished jobs, as the child measured it. */
   busySeconds(): number;
+  /** Jobs that ended in an error or in the child's death. */
+  failures(): number;
   close(): void;
 }
+
+const KINDS = [InputError, NewerFormat];
 
 /** An engine in a child process, which starts on first use and again after it dies. A cancelled job kills it. */
 export function engineProcess(cancellation: () => AbortSignal): EngineProcess {
   let child: ChildProcess | undefined;
-  let busySeconds = 0;
+  let [busySeconds, failures] = [0, 0];
 
   function close(): void {
     child?.kill("SIGKILL");
@@ -50,8 +54,10 @@ export function engineProcess(cancellation: () => AbortSignal): EngineProcess {
   }
 
   async function call<T>(request: EngineRequest): Promise<T> {
+    failures++;
     const reply = await exchange(request);
-    if ("error" in reply) throw new (reply.error.name === InputError.name ? InputError : Error)(reply.error.message);
+    if ("error" in reply) throw new (KINDS.find(({ name }) => name === reply.error.name) ?? Error)(reply.error.message);
+    failures--;
     busySeconds += reply.seconds;
     return reply.result as T;
   }
@@ -64,6 +70,7 @@ export function engineProcess(cancellation: () => AbortSignal): EngineProcess {
     gradient: (job) => call({ method: "gradient", job }),
     apply: (job) => call({ method: "apply", job }),
     busySeconds: () => busySeconds,
+    failures: () => failures,
     close,
   };
 }

@@ -10,7 +10,9 @@ process.on("message", (request: EngineRequest) => {
   const work = engine[request.method](request.job as never);
   work.then(
     (result) => reply({ result, seconds: (performance.now() - started) / 1000 }),
-    ({ name, message }: Error) => reply({ error: { name, message } }),
+    ({ constructor: { name }, message }: Error) => reply({ error: { name, message } }),
   );
 });
+// A terminal sends these to the worker's whole group, and the worker decides when its job ends.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => undefined);
 process.on("disconnect", () => process.exit());

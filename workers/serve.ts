@@ -1,60 +1,77 @@
 // A worker: one Temporal worker for each of its queues, and one engine for each device.
 import { fileURLToPath } from "node:url";
-import { cancellationSignal } from "@temporalio/activity";
-import { NativeConnection, Worker, type WorkerOptions } from "@temporalio/worker";
+import {
+  GracefulShutdownPeriodExpiredError,
+  NativeConnection,
+  Runtime,
+  Worker,
+  type WorkerOptions,
+} from "@temporalio/worker";
 import { createActivities } from "../activities/index.ts";
 import { InputError } from "../schemas/errors.ts";
-import { DATA_CONCURRENCY, NAMESPACE, type Queue, TASK_QUEUES } from "../temporal.config.ts";
-import { type EngineProcess, engineProcess } from "./engine-client.ts";
+import type { Device } from "../schemas/settings-engine.ts";
+import type { WorkerSettings } from "../schemas/settings-operations.ts";
+import { DATA_CONCURRENCY, type EngineWork, type Queue, taskQueue } from "../temporal.config.ts";
+import { attempted, withPlainFailures, wrapEach } from "./attempts.ts";
+import type { Target } from "./cluster.ts";
+import { checkDevice, type HeldDevice, holdDevice } from "./device.ts";
+import { startPacemaker } from "./heartbeat.ts";
+import { installTelemetry, type Telemetry } from "./telemetry.ts";
 import { wire } from "./wiring.ts";
 
-export interface Assignment {
-  address: string;
+export interface Assignment extends Telemetry, Pick<WorkerSettings, "threads" | "graceSeconds" | "lakeWaitSeconds"> {
+  target: Target;
   queues: readonly Queue[];
-  /** Null leaves it to each run's engine.threads. */
-  threads: number | null;
+  /** The embedded worker offers devices that it may lack: a run that asks for one fails, since nobody else would come. */
+  checksDevices: boolean;
   stateDirectory: string;
   /** Where the worker is a project's own: see `wire`. */
   project?: string;
 }
 
-/** What an activity on a device's queue leaves in Temporal's history. The rest of its time went on other things. */
-export interface Usage {
-  engineSeconds: number;
-}
+/** After the grace, for activities to notice that they are cancelled. */
+const FORCE_SECONDS = 3;
 
-function metered(activities: object, engine: EngineProcess): object {
-  const entries = Object.entries(activities).map(([name, activity]) => [
-    name,
-    async (...args: unknown[]): Promise<Usage> => {
-      const before = engine.busySeconds();
-      await activity(...args);
-      return { engineSeconds: engine.busySeconds() - before };
-    },
-  ]);
-  return Object.fromEntries(entries);
-}
+const partsOf = (queue: Queue): [Device, EngineWork] => queue.split("-") as [Device, EngineWork];
 
-function connect(address: string): Promise<NativeConnection> {
-  return NativeConnection.connect({ address }).catch(() => {
-    throw new InputError(`No Temporal server answers at ${address}. Give the address that \`hopsmith up\` prints.`);
+function connect({ namespace, ...options }: Target): Promise<NativeConnection> {
+  return NativeConnection.connect(options).catch(() => {
+    throw new InputError(`No Temporal server answers at ${options.address}. \`hopsmith doctor\` says more.`);
   });
 }
 
-/** Works until SIGINT or SIGTERM. `onReady` is called as polling begins. */
-export async function serve(assignment: Assignment, onReady?: () => void): Promise<void> {
-  const { address, queues, threads, stateDirectory, project } = assignment;
-  const connection = await connect(address);
-  const dependenciesFor = wire(stateDirectory, project);
+/** Works until `stop` aborts, and throws where it finds itself unfit. `onReady` is called as polling begins. */
+export async function serve(assignment: Assignment, stop: AbortSignal, onReady?: () => void): Promise<void> {
+  const { target, queues, threads, graceSeconds, checksDevices } = assignment;
+  installTelemetry(assignment);
+  const devices = new Map<Device, HeldDevice>();
+  for (const [device] of queues.filter((queue) => queue !== "data").map(partsOf))
+    if (!devices.has(device)) devices.set(device, holdDevice(device, checksDevices));
+  const [connection] = await Promise.all([
+    connect(target),
+    ...(checksDevices ? [...devices.keys()].map(checkDevice) : []),
+  ]);
+  const dependenciesFor = wire(assignment.stateDirectory, assignment.project, {
+    seconds: assignment.lakeWaitSeconds,
+    fromTheStart: true,
+    onWait: (notice) => Runtime.instance().logger.warn(notice),
+  });
+  const pacemaker = startPacemaker(target);
+  const unfit = new AbortController();
+  const watched = (activities: object): object =>
+    wrapEach(activities, (activity) => attempted(activity, pacemaker, (cause) => unfit.abort(new InputError(cause))));
 
-  function optionsFor(queue: Queue, engine: EngineProcess): Partial<WorkerOptions> {
+  function optionsFor(queue: Queue): Partial<WorkerOptions> {
     if (queue !== "data") {
-      const { model } = createActivities(dependenciesFor(engine, { device: queue, threads }));
+      const [device, work] = partsOf(queue);
+      const { engine, inTurns } = devices.get(device) as HeldDevice;
+      const activities = createActivities(dependenciesFor(engine, { device, threads }))[work];
       // One activity fills the machine. With one slot, a busy worker does not poll, and so holds no task from an idle one.
-      return { activities: metered(model, engine), maxConcurrentActivityTaskExecutions: 1 };
+      return { activities: watched(inTurns(activities)), maxConcurrentActivityTaskExecutions: 1 };
     }
+    const { data, schedule, local } = createActivities(dependenciesFor(holdDevice("cpu", false).engine));
     return {
-      activities: createActivities(dependenciesFor(engine)).data,
+      activities: { ...watched({ ...data, ...schedule }), ...wrapEach(local, withPlainFailures) },
       maxConcurrentActivityTaskExecutions: DATA_CONCURRENCY,
       workflowBundle: { codePath: fileURLToPath(new URL("../workflow-bundle.js", import.meta.url)) },
       // How long a workflow waits for a worker that has died, before another replays it.
@@ -62,25 +79,33 @@ export async function serve(assignment: Assignment, onReady?: () => void): Promi
     };
   }
 
-  // An engine starts on first use, so a queue with no work costs no process.
-  const engines = queues.map(() => engineProcess(cancellationSignal));
   const workers = await Promise.all(
-    queues.map((queue, place) =>
+    queues.map((queue) =>
       Worker.create({
         connection,
-        namespace: NAMESPACE,
-        taskQueue: TASK_QUEUES[queue],
+        namespace: target.namespace,
+        taskQueue: taskQueue(queue),
         maxHeartbeatThrottleInterval: "2 seconds",
-        shutdownForceTime: "3 seconds",
-        ...optionsFor(queue, engines[place]),
+        shutdownGraceTime: 1000 * graceSeconds,
+        shutdownForceTime: 1000 * (graceSeconds + FORCE_SECONDS),
+        ...optionsFor(queue),
       }),
     ),
   );
-  try {
-    const running = Promise.all(workers.map((worker) => worker.run()));
-    onReady?.();
-    await running;
-  } finally {
-    for (const engine of engines) engine.close();
-  }
+  // A process that leaves early must not leave an engine at work.
+  process.once("exit", () => {
+    for (const { engine } of devices.values()) engine.close();
+  });
+  const ending = AbortSignal.any([stop, unfit.signal]);
+  if (ending.aborted) return;
+  const running = Promise.all(workers.map((worker) => worker.run()));
+  ending.addEventListener("abort", () => {
+    for (const worker of workers) if (worker.getState() === "RUNNING") worker.shutdown();
+  });
+  onReady?.();
+  await running.catch((error: unknown) => {
+    // What is left over goes to another worker, as after a kill.
+    if (!(error instanceof GracefulShutdownPeriodExpiredError)) throw error;
+  });
+  unfit.signal.throwIfAborted();
 }

@@ -6,9 +6,10 @@ import { openCalls } from "../lib/calls/open.ts";
 import type { Engine } from "../lib/engine/engine.ts";
 import { type Lake, openLake } from "../lib/lake/lake.ts";
 import { anchored } from "../lib/lake/location.ts";
+import type { Patience } from "../lib/lake/s3-session.ts";
 import type { Models } from "../lib/models/models.ts";
 import { openModels } from "../lib/models/open.ts";
-import { runtimeOf } from "../lib/policy/resolve.ts";
+import { isFolder, runtimeOf } from "../lib/policy/resolve.ts";
 import { readTombstones } from "../lib/purge/tombstones.ts";
 import { passageOf } from "../lib/refresh/work-log.ts";
 import { corpusDocuments } from "../lib/runs/corpus.ts";
@@ -25,7 +26,9 @@ import { titleSeeds } from "../lib/teacher/model/seed-candidates.ts";
 import { modelTeacher } from "../lib/teacher/model/teacher.ts";
 import type { Teacher } from "../lib/teacher/teacher.ts";
 import { openVllm } from "../lib/vllm/open.ts";
+import type { Home } from "../schemas/run.ts";
 import type { EngineSettings } from "../schemas/settings-engine.ts";
+import { planInFolder } from "./plan-scheduled.ts";
 
 /** What a worker knows better than the run does. */
 export type Machine = Partial<Pick<EngineSettings, "device" | "threads">>;
@@ -36,7 +39,11 @@ const RUNS_AT_HAND = 3;
  * Gives the dependencies for each of a worker's engines, which share its caches. A project's own worker passes its
  * folder: that may be a copy, whose workflows still name the original.
  */
-export function wire(stateDirectory: string, ownProject?: string): (engine: Engine, machine?: Machine) => Dependencies {
+export function wire(
+  stateDirectory: string,
+  ownProject?: string,
+  patience?: Patience,
+): (engine: Engine, machine?: Machine) => Dependencies {
   const lakes = recent<Lake>(RUNS_AT_HAND);
   const indexes = recent<Search>(RUNS_AT_HAND);
   const teachers = recent<Teacher>(RUNS_AT_HAND);
@@ -68,16 +75,28 @@ export function wire(stateDirectory: string, ownProject?: string): (engine: Engi
       titleSeeds(await corpusDocuments(run), run.settings.search.provider === "corpus" ? await search(run) : undefined),
     );
   }
+  const folderOf = ({ project }: Home): string => ownProject ?? project;
+  function lakeOf(home: Home): Promise<Lake> {
+    const lake = anchored(home.lake, folderOf(home));
+    return lakes(lake, () => openLake(lake, stateDirectory, patience));
+  }
   const shared: Omit<Dependencies, "engine" | "runtime" | "policy" | "vllm"> = {
     calls,
     models,
     search,
     teacher,
-    async openRun(ref) {
-      const project = ownProject ?? ref.project;
-      const lake = anchored(ref.lake, project);
-      const opened = await lakes(lake, () => openLake(lake, stateDirectory));
-      return Run.open(opened, ref.id, { project, signal: cancellationSignal() });
+    openLake: lakeOf,
+    openRun: async (ref) =>
+      Run.open(await lakeOf(ref), ref.id, { project: folderOf(ref), signal: cancellationSignal() }),
+    planScheduled(schedule, request) {
+      const folder = folderOf(schedule);
+      const order = {
+        ...request,
+        name: schedule.name,
+        lake: anchored(schedule.lake, folder),
+        atHome: folder === ownProject,
+      };
+      return planInFolder(isFolder(folder) ? folder : ".", order);
     },
   };
   return (engine, { device, threads } = {}) => {

@@ -1,4 +1,4 @@
-import { proxyActivities } from "@temporalio/workflow";
+import { proxyActivities, proxyLocalActivities } from "@temporalio/workflow";
 import type { Activities } from "../activities/types.ts";
 import type { RunRef } from "../schemas/run.ts";
 import { activityOptions, type Queue } from "../temporal.config.ts";
@@ -14,4 +14,10 @@ function routed<T extends object>(queueOf: (run: RunRef) => Queue): T {
 }
 
 export const data = routed<Activities["data"]>(() => "data");
-export const model = routed<Activities["model"]>(({ device }) => device);
+export const sampling = routed<Activities["sampling"]>(({ device }) => `${device}-sampling`);
+export const training = routed<Activities["training"]>(({ device }) => `${device}-training`);
+
+export const local = proxyLocalActivities<Activities["local"]>({
+  startToCloseTimeout: "30 seconds",
+  retry: { maximumAttempts: 4 },
+});

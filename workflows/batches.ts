@@ -8,6 +8,20 @@ export interface Cursor {
   from?: number;
 }
 
+/** Passes over the batches that an earlier workflow of the run has done. */
+export const past = <T extends Cursor>(cursor: T, done: number): T => ({
+  ...cursor,
+  from: Math.max(cursor.from ?? 0, done),
+});
+
+/** A cluster may be set to suggest a fresh history much later than Temporal does by default. */
+const LONG_HISTORY = 4096;
+
+function isHistoryLong(): boolean {
+  const { continueAsNewSuggested, historyLength } = workflowInfo();
+  return continueAsNewSuggested || historyLength > LONG_HISTORY;
+}
+
 type Work = (batch: number) => Promise<unknown>;
 
 /** Starts a batch whenever one ends, so that a slow one holds up no other. Gives the first that it did not start. */
@@ -27,7 +41,7 @@ export async function fanOut(total: number, work: Work): Promise<void> {
 
 /** Works through `total` batches, `width` at a time, and starts a fresh history before this one grows long. */
 export async function eachBatch(cursor: Cursor, total: number, work: Work, width = 1): Promise<void> {
-  const wanted = (batch: number): boolean => batch < total && !workflowInfo().continueAsNewSuggested;
+  const wanted = (batch: number): boolean => batch < total && !isHistoryLong();
   const from = await keepBusy(cursor.from ?? 0, width, wanted, work);
   if (from < total) await continueAsNew({ ...cursor, from });
 }
@@ -38,11 +52,6 @@ export function inPhases(cursor: Cursor): (total: number, work: Work, width?: nu
   return (total, work, width) => {
     const start = end;
     end += total;
-    return eachBatch(
-      { ...cursor, from: Math.max(cursor.from ?? 0, start) },
-      end,
-      (index) => work(index - start),
-      width,
-    );
+    return eachBatch(past(cursor, start), end, (index) => work(index - start), width);
   };
 }

@@ -1,7 +1,33 @@
-import { ApplicationFailure } from "@temporalio/common";
+// What a workflow's failure says of its run. The command line reads failures the same way.
+import { ApplicationFailure, CancelledFailure, TimeoutFailure } from "@temporalio/common";
+import type { Attempt, Ending } from "../schemas/run.ts";
+import type { FinalFailure } from "../temporal.config.ts";
+
+function causesOf(error: unknown): Error[] {
+  return error instanceof Error ? [error, ...causesOf(error.cause)] : [];
+}
 
 /** Whether an activity's error of this type lies under the failures of the workflows above it. */
-export function failedWith(error: unknown, type: string): boolean {
-  if (!(error instanceof Error)) return false;
-  return (error instanceof ApplicationFailure && error.type === type) || failedWith(error.cause, type);
+export function failedWith(error: unknown, type: FinalFailure): boolean {
+  return causesOf(error).some((cause) => cause instanceof ApplicationFailure && cause.type === type);
+}
+
+export function endingOf(error: unknown): Ending {
+  const causes = causesOf(error);
+  // A timeout has the failure of the attempt before it as its cause.
+  const last =
+    causes.find((cause) => cause instanceof ApplicationFailure || cause instanceof TimeoutFailure) ?? causes.at(-1);
+  if (last instanceof CancelledFailure) return { status: "cancelled", error: "Cancelled through Temporal." };
+  if (last instanceof TimeoutFailure && last.timeoutType === "HEARTBEAT") {
+    const attempt = (last.lastHeartbeatDetails ?? undefined) as Attempt | undefined;
+    return {
+      status: "failed",
+      error: "Workers keep dying or freezing at one piece of work. See whether memory runs out.",
+      attempt,
+    };
+  }
+  const attempt = last instanceof ApplicationFailure ? (last.details?.[0] as Attempt | undefined) : undefined;
+  const message = last?.message ?? String(error);
+  if (failedWith(error, "Superseded")) return { status: "completed", error: message };
+  return { status: failedWith(error, "CapReached") ? "paused" : "failed", error: message, attempt };
 }

@@ -4,4 +4,5 @@ export * from "./pipeline.ts";
 export * from "./preference.ts";
 export * from "./questions.ts";
 export * from "./rubrics.ts";
+export * from "./schedule.ts";
 export * from "./training.ts";

@@ -1,5 +1,5 @@
 import { DATA_CONCURRENCY, DEVICE_CONCURRENCY } from "../temporal.config.ts";
-import { data, model } from "./activities.ts";
+import { data, sampling } from "./activities.ts";
 import { type Cursor, eachBatch } from "./batches.ts";
 
 export async function writeRubrics(cursor: Cursor): Promise<void> {
@@ -12,7 +12,7 @@ export async function writeRubrics(cursor: Cursor): Promise<void> {
 export async function calibrateRubrics(cursor: Cursor): Promise<void> {
   const { run } = cursor;
   const { batches, onDevice } = await data.planCalibration(run);
-  const [queue, width] = onDevice ? [model, DEVICE_CONCURRENCY] : [data, DATA_CONCURRENCY];
+  const [queue, width] = onDevice ? [sampling, DEVICE_CONCURRENCY] : [data, DATA_CONCURRENCY];
   await eachBatch(cursor, batches, (batch) => queue.calibrateBatch(run, batch), width);
   await data.publishCalibration(run, batches);
 }

@@ -1,26 +1,26 @@
 import { executeChild, workflowInfo } from "@temporalio/workflow";
 import type { RunRef, ShardedStage } from "../schemas/run.ts";
 import { DEVICE_CONCURRENCY } from "../temporal.config.ts";
-import { data, model } from "./activities.ts";
-import { type Cursor, eachBatch, fanOut, inPhases } from "./batches.ts";
+import { data, sampling, training } from "./activities.ts";
+import { type Cursor, eachBatch, fanOut, inPhases, past } from "./batches.ts";
 
 export async function preparePolicy({ run }: Cursor): Promise<void> {
-  await model.preparePolicy(run);
+  await training.preparePolicy(run);
 }
 
 /** From one checkpoint to the next. A lone shard has nothing to be summed with, so its gradient needs no file. */
 async function update(run: RunRef, stage: ShardedStage, index: number, shards: number): Promise<void> {
-  if (shards <= 1) await model.takeSteps(run, stage, index);
+  if (shards <= 1) await training.takeSteps(run, stage, index);
   else {
-    await fanOut(shards, (shard) => model.gradientShard(run, stage, index, shard));
-    await model.applyShards(run, stage, index, shards);
+    await fanOut(shards, (shard) => training.gradientShard(run, stage, index, shard));
+    await training.applyShards(run, stage, index, shards);
   }
 }
 
 export async function trainSft(cursor: Cursor): Promise<void> {
   const { run } = cursor;
-  const { updates, sharded } = await data.planSft(run);
-  await eachBatch(cursor, updates, async (index) =>
+  const { updates, settled, sharded } = await data.planSft(run);
+  await eachBatch(past(cursor, settled), updates, async (index) =>
     update(run, "sft", index, sharded ? await data.countSftShards(run, index) : 1),
   );
   await data.finishSft(run, updates);
@@ -29,9 +29,9 @@ export async function trainSft(cursor: Cursor): Promise<void> {
 /** References are sampled once, before the first epoch. */
 export async function trainGrpo(cursor: Cursor): Promise<void> {
   const { run } = cursor;
-  const { referenceBatches, epochs } = await data.planGrpo(run);
-  const phase = inPhases(cursor);
-  await phase(referenceBatches, (batch) => model.referenceBatch(run, batch), DEVICE_CONCURRENCY);
+  const { referenceBatches, epochs, settledEpochs } = await data.planGrpo(run);
+  const phase = inPhases(past(cursor, settledEpochs === null ? 0 : referenceBatches + settledEpochs));
+  await phase(referenceBatches, (batch) => sampling.referenceBatch(run, batch), DEVICE_CONCURRENCY);
   await phase(epochs, (epoch) =>
     executeChild(grpoEpoch, { args: [{ run, epoch }], workflowId: `${workflowInfo().workflowId}/epoch-${epoch + 1}` }),
   );
@@ -39,21 +39,21 @@ export async function trainGrpo(cursor: Cursor): Promise<void> {
 }
 
 async function validate(run: RunRef, step: number, batches: number): Promise<void> {
-  await fanOut(batches, (batch) => model.validationBatch(run, step, batch));
+  await fanOut(batches, (batch) => sampling.validationBatch(run, step, batch));
   await data.finishValidation(run, step, batches);
 }
 
 /** Each round after the first replaces the groups that carried no signal. Gives the update's number of shards. */
 async function rollOut(run: RunRef, step: number, batches: number, round = 0): Promise<number> {
-  await fanOut(batches, (batch) => model.rolloutBatch(run, step, batch, round));
+  await fanOut(batches, (batch) => sampling.rolloutBatch(run, step, batch, round));
   const { moreBatches, shards } = await data.scoreStep(run, step, round);
   return moreBatches > 0 ? rollOut(run, step, moreBatches, round + 1) : shards;
 }
 
 export async function grpoEpoch(cursor: Cursor & { epoch: number }): Promise<void> {
   const { run, epoch } = cursor;
-  const { steps, total, batches, validation } = await data.beginEpoch(run);
-  await eachBatch(cursor, steps, async (index) => {
+  const { steps, total, settled, batches, validation } = await data.beginEpoch(run);
+  await eachBatch(past(cursor, settled - epoch * steps), steps, async (index) => {
     const step = epoch * steps + index;
     if (validation && step % validation.everySteps === 0) await validate(run, step, validation.batches);
     await update(run, "grpo", step, await rollOut(run, step, batches));

@@ -1,24 +1,56 @@
 import { log } from "@temporalio/activity";
 import { reportKey } from "../../lib/lake/layout.ts";
+import { cappedRejects, type SeedTally, TALLY } from "../../lib/refresh/tally.ts";
+import { nextCommand, recordEnding } from "../../lib/runs/ending.ts";
+import { writeLog } from "../../lib/runs/log.ts";
+import { stageKey, stagesBegun } from "../../lib/runs/position.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { trainsOnVllm } from "../../lib/vllm/settings.ts";
-import type { RunRow } from "../../schemas/records.ts";
-import { needsEngine, type Stage } from "../../schemas/run.ts";
+import { type Ending, type Notice, needsEngine, type Stage } from "../../schemas/run.ts";
 import type { Dependencies } from "../dependencies.ts";
 
-export async function stagesOf(_: Dependencies, { plan }: Run): Promise<{ wanted: Stage[]; hasDevice: boolean }> {
+/** Those that are not over, so that a resumed run goes straight to its place. */
+export async function stagesOf(_: Dependencies, run: Run): Promise<{ wanted: Stage[]; hasDevice: boolean }> {
+  const { plan } = run;
+  const over = (await stagesBegun(run)).slice(0, -1);
   const beyondCpu = plan.settings.engine.device !== "cpu" || trainsOnVllm(plan);
-  return { wanted: plan.stages, hasDevice: needsEngine(plan) && beyondCpu };
+  return { wanted: plan.stages.filter((stage) => !over.includes(stage)), hasDevice: needsEngine(plan) && beyondCpu };
+}
+
+export async function beginStage(_: Dependencies, run: Run, stage: Stage): Promise<void> {
+  await Promise.all([
+    run.once(stageKey(stage), async () => ({ result: true })),
+    writeLog(run, { event: "stage", message: stage }),
+  ]);
+}
+
+/** A refresh that meets its cap publishes what it has, and so ends well. */
+async function leftByCap(run: Run): Promise<number> {
+  const { command, settings } = run.plan;
+  if (command !== "refresh" || settings.spend.run === null) return 0;
+  return ((await run.findResult<SeedTally>(TALLY))?.deferred ?? 0) + (await cappedRejects(run));
+}
+
+async function noticeOf(run: Run, ending: Ending): Promise<Notice | null> {
+  const next = (await nextCommand(run, ending)) ?? `hopsmith status ${run.id}`;
+  const about = { run: run.id, schedule: run.plan.schedule ?? null, next };
+  if (ending.status === "failed" || ending.status === "paused")
+    return { ...about, event: ending.status === "failed" ? "failed" : "cap_reached", cause: ending.error ?? "" };
+  const left = await leftByCap(run);
+  return left > 0
+    ? { ...about, event: "cap_reached", cause: `The spending cap left ${left} items to the next refresh.` }
+    : null;
 }
 
 /** The report comes first, so that whoever sees the run's end finds it. A run does not fail for want of one. */
-export async function endRun(_: Dependencies, run: Run, status: RunRow["status"], error: string | null): Promise<void> {
+export async function endRun(_: Dependencies, run: Run, ending: Ending): Promise<Notice | null> {
   try {
     const { buildReport } = await import("../../lib/report/report.ts");
-    await run.lake.store.put(reportKey(run.id), await buildReport([run], { status, error }));
+    await run.lake.store.put(reportKey(run.id), await buildReport([run], ending));
   } catch (cause) {
     log.warn(`The run ${run.id} has no report: ${cause}`);
     await run.lake.store.delete(reportKey(run.id));
   }
-  await run.setStatus(status, error);
+  await recordEnding(run, ending);
+  return noticeOf(run, ending);
 }

@@ -9,7 +9,7 @@ import type { Task } from "../../lib/training/grpo.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { announceBatches, batchOf } from "../run/batches.ts";
 import { keepBest } from "./grpo-guard.ts";
-import { finishStage } from "./stage.ts";
+import { finishStage, settledUpdates } from "./stage.ts";
 
 const PLAN = "grpo/plan";
 export const REFERENCES = "grpo/references";
@@ -45,7 +45,10 @@ export function planned(run: Run): Promise<Planned> {
   });
 }
 
-export async function planGrpo(_: Dependencies, run: Run): Promise<{ referenceBatches: number; epochs: number }> {
+export async function planGrpo(
+  _: Dependencies,
+  run: Run,
+): Promise<{ referenceBatches: number; epochs: number; settledEpochs: number | null }> {
   const { seed, grpo } = run.settings;
   await run.once(PLAN, async () => {
     const shown = await shownInSft(run);
@@ -67,13 +70,17 @@ export async function planGrpo(_: Dependencies, run: Run): Promise<{ referenceBa
     each: grpo.groupsPerActivity,
     commits: REFERENCES,
   };
-  return { referenceBatches: await announceBatches(run, work), epochs: grpo.epochs };
+  const settled = await settledUpdates(run, "grpo");
+  // With a step behind it, the run has every reference.
+  const settledEpochs = settled > 0 ? Math.floor(settled / grpo.steps) : null;
+  return { referenceBatches: await announceBatches(run, work), epochs: grpo.epochs, settledEpochs };
 }
 
 interface Epoch {
   steps: number;
   /** Steps of all epochs. */
   total: number;
+  settled: number;
   batches: number;
   validation: { everySteps: number; batches: number } | null;
 }
@@ -86,7 +93,13 @@ export async function beginEpoch(_: Dependencies, run: Run): Promise<Epoch> {
   const total = totalSteps(run);
   await run.announce({ label: "grpo", unit: "steps", total, each: 1, commits: updatesKey("grpo") });
   const batches = Math.ceil((await validationQuestions(run)).length / run.settings.eval.batch);
-  return { steps, total, batches: batchesAStep(run), validation: everySteps === null ? null : { everySteps, batches } };
+  return {
+    steps,
+    total,
+    settled: await settledUpdates(run, "grpo"),
+    batches: batchesAStep(run),
+    validation: everySteps === null ? null : { everySteps, batches },
+  };
 }
 
 /** The prompts of a step, counted from 0 over all epochs. */

@@ -4,7 +4,7 @@ import type { Run } from "../../lib/runs/run.ts";
 import { sftBatches, sftExamples, trainableRows } from "../../lib/training/sft.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { announceBatches, batchOf } from "../run/batches.ts";
-import { finishStage, type Steps } from "./stage.ts";
+import { finishStage, type Steps, settledUpdates } from "./stage.ts";
 
 const PLAN = "sft/plan";
 
@@ -13,7 +13,10 @@ const isSharded = ({ settings: { sft } }: Run): boolean => Math.min(sft.shards, 
 /** Shards read their weights from the lake, so they need a checkpoint after every step. */
 const stepsAnUpdate = (run: Run): number => (isSharded(run) ? 1 : run.settings.sft.checkpointSteps);
 
-export async function planSft(dependencies: Dependencies, run: Run): Promise<{ updates: number; sharded: boolean }> {
+export async function planSft(
+  dependencies: Dependencies,
+  run: Run,
+): Promise<{ updates: number; settled: number; sharded: boolean }> {
   const { sft, agent, seed } = run.settings;
   const batches = await run.once(PLAN, async () => {
     const { chat } = await dependencies.policy(run);
@@ -34,7 +37,7 @@ export async function planSft(dependencies: Dependencies, run: Run): Promise<{ u
     each: stepsAnUpdate(run),
     commits: updatesKey("sft"),
   });
-  return { updates, sharded: isSharded(run) };
+  return { updates, settled: await settledUpdates(run, "sft"), sharded: isSharded(run) };
 }
 
 /** An epoch's last step may have fewer rows than there are shards. */

@@ -1,6 +1,6 @@
 // What the training stages have in common: a chain of updates, each from one checkpoint to the next.
 import type { Objective } from "../../lib/engine/training/loss-graph.ts";
-import { modelKey, startOf, updateKey } from "../../lib/runs/outputs.ts";
+import { modelKey, startOf, updateKey, updatesKey } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { deleteShardFiles } from "../../lib/runs/shard-files.ts";
 import type { Unit } from "../../lib/training/shards.ts";
@@ -21,6 +21,11 @@ export const finiteOrNull = (value: number | null): number | null => (Number.isF
 export async function checkpointBefore(run: Run, stage: TrainingStage, index: number): Promise<Checkpoint> {
   if (index > 0) return run.result(updateKey(stage, index - 1));
   return { ...(await startOf(run, stage)), optimizer: null };
+}
+
+/** Those that a resumed run can pass over. The last one is visited again, in case its worker died before tidying up. */
+export async function settledUpdates(run: Run, stage: TrainingStage): Promise<number> {
+  return Math.max(0, (await run.countCommits(updatesKey(stage))) - 1);
 }
 
 /** Names the stage's last checkpoint as its model. */

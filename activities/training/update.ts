@@ -80,8 +80,9 @@ export async function update(
     });
   });
   // Only now that its successor is committed can an old checkpoint go.
-  if (index >= checkpoints.keep)
-    await deleteCheckpoint(store, await checkpointBefore(run, stage, index - checkpoints.keep + 1));
+  const outdated = index - checkpoints.keep + 1;
+  const isMilestone = stage === "grpo" && checkpoints.keepEvery !== null && outdated % checkpoints.keepEvery === 0;
+  if (outdated > 0 && !isMilestone) await deleteCheckpoint(store, await checkpointBefore(run, stage, outdated));
 }
 
 /** A whole update on one worker. */

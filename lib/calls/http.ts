@@ -1,6 +1,7 @@
 // How a request reaches an outside service, and what its failures mean.
 import type { RequestInit as UndiciInit } from "undici";
 import { InputError } from "../../schemas/errors.ts";
+import { markSecret } from "../secrets.ts";
 import { TryAgain } from "./calls.ts";
 
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -44,6 +45,7 @@ export function passingFailure(status: number, headers: Headers, message: string
 /** `setting` is the one that names the variable. */
 export function readKey(variable: string, setting: string): string {
   const key = process.env[variable]?.trim();
+  markSecret(variable);
   if (key && /^[!-~]+$/.test(key)) return key;
   const fault = key ? "holds spaces or characters that no key has" : "is not set";
   throw new InputError(`${variable}, which ${setting} names, ${fault}. Export the key wherever a worker starts.`);

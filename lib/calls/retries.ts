@@ -14,7 +14,8 @@ const FAILURES_THAT_END_A_RUN = 20;
 /** A rate limit lifts, and a server that was there lately may be restarting: those get about a minute. */
 function triesFor(failure: TryAgain, limiter: Limiter): number {
   if (failure instanceof TimedOut) return 2;
-  const mayBeRestarting = failure.kind === "unreachable" && performance.now() - limiter.answeredAt < LATELY_MS;
+  const looksDown = failure.kind === "unreachable" || (failure.kind === "failed" && failure.retryAfter === null);
+  const mayBeRestarting = looksDown && performance.now() - limiter.answeredAt < LATELY_MS;
   return failure.kind === "throttled" || failure.kind === "starting" || mayBeRestarting ? 8 : 4;
 }
 

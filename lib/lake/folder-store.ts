@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
-import { readdir, readFile, rm } from "node:fs/promises";
+import { readdir, readFile, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import { createFile, hasCode, moveFile, replaceFile } from "./atomic-file.ts";
-import { checkedKey, checkedPrefix, isKey, missingObject, type Store } from "./store.ts";
+import { checkedKey, checkedPrefix, inBatches, isKey, missingObject, type Store } from "./store.ts";
 
 /** Creates nothing until the first write. */
 export function folderStore(root: string): Store {
@@ -28,15 +28,24 @@ export function folderStore(root: string): Store {
     return (await Promise.all(nested)).flat();
   }
 
+  async function list(prefix: string): Promise<string[]> {
+    const folder = checkedPrefix(prefix).slice(0, prefix.lastIndexOf("/") + 1);
+    return (await keysUnder(folder, prefix)).sort();
+  }
+
   return {
     get: async (key) => readFile(pathOf(key)).catch(undefinedIfAbsent),
     put: async (key, bytes) => replaceFile(pathOf(key), bytes).catch(explain),
     moveIn: async (key, file) => moveFile(file, pathOf(key)).catch(explain),
     putIfAbsent: async (key, bytes) => createFile(pathOf(key), bytes).catch(explain),
     delete: async (key) => rm(pathOf(key), { force: true }).catch(explain),
-    async list(prefix) {
-      const folder = checkedPrefix(prefix).slice(0, prefix.lastIndexOf("/") + 1);
-      return (await keysUnder(folder, prefix)).sort();
+    list,
+    async inventory(prefix) {
+      const objects = await inBatches(await list(prefix), async (key) => {
+        const file = await stat(pathOf(key)).catch(undefinedIfAbsent);
+        return file ? [{ key, bytes: file.size, writtenAt: file.mtime }] : [];
+      });
+      return objects.flat();
     },
     async localPath(key) {
       if (!existsSync(pathOf(key))) throw missingObject(key, root);

@@ -20,6 +20,7 @@ import { announcePurge, deleteAbandonedDrafts, followPurges } from "./leftovers.
 import { type Location, locate } from "./location.ts";
 import { latestManifest, type Manifest, type Origin, publishManifest, readManifest, refOf } from "./manifests.ts";
 import { decodeParquet, encodeParquet } from "./parquet.ts";
+import type { Patience } from "./s3-session.ts";
 import { localPaths, type Store } from "./store.ts";
 
 export interface Lake {
@@ -28,8 +29,14 @@ export interface Lake {
   /** The same rows give the same part. No view shows it until it is published or appended. */
   writePart<T extends Table>(table: T, rows: readonly Row<T>[]): Promise<Part>;
   readParts<T extends Table>(table: T, parts: readonly Part[]): Promise<Row<T>[]>;
-  /** Makes the parts the dataset's next version, unless they are its latest one already. */
-  publish(table: DatasetTable, dataset: string, parts: readonly Part[], origin: Origin): Promise<DatasetRef>;
+  /** Makes the parts the dataset's next version, unless they are its latest one already, or `checkLatest` throws. */
+  publish(
+    table: DatasetTable,
+    dataset: string,
+    parts: readonly Part[],
+    origin: Origin,
+    checkLatest?: (latest: Manifest) => void,
+  ): Promise<DatasetRef>;
   latest(table: DatasetTable, dataset: string): Promise<DatasetRef | undefined>;
   manifest(table: DatasetTable, ref: Pick<DatasetRef, "dataset" | "version">): Promise<Manifest>;
   datasets(table: DatasetTable): Promise<string[]>;
@@ -44,11 +51,11 @@ export interface Lake {
   close(): Promise<void>;
 }
 
-async function openStore(location: Location, cache: string): Promise<Store & { close?(): void }> {
+async function openStore(location: Location, cache: string, patience?: Patience): Promise<Store & { close?(): void }> {
   if (location.kind === "folder") return folderStore(location.url);
   // Loaded on demand, so that a folder lake does not wait for the AWS SDK.
   const { openS3Store } = await import("./s3-store.ts");
-  return openS3Store(location, cache);
+  return openS3Store(location, cache, patience);
 }
 
 /** Of the rows and not of the file, whose bytes change with DuckDB's release. */
@@ -58,11 +65,11 @@ function contentHash(rows: readonly object[]): string {
   return hash.digest("hex");
 }
 
-export async function openLake(settings: LakeSettings, stateDirectory: string): Promise<Lake> {
+export async function openLake(settings: LakeSettings, stateDirectory: string, patience?: Patience): Promise<Lake> {
   const location = locate(settings);
   const endpoint = location.kind === "s3" ? location.endpoint : null;
   const cache = join(resolve(stateDirectory), "cache", "lake", stableId(endpoint ?? "", location.url));
-  const store = await openStore(location, cache);
+  const store = await openStore(location, cache, patience);
   const tidyCache = async (): Promise<void> => (location.kind === "s3" ? followPurges(store, cache) : undefined);
   await tidyCache();
   // A query opens a database of its own, and should not wait for this one.
@@ -106,7 +113,7 @@ export async function openLake(settings: LakeSettings, stateDirectory: string): 
       await store.putIfAbsent(key, bytes);
       return { key, rows: rows.length };
     },
-    publish: (table, dataset, parts, origin) => publishManifest(store, table, dataset, parts, origin),
+    publish: (...version) => publishManifest(store, ...version),
     async latest(table, dataset) {
       const manifest = await latestManifest(store, table, dataset);
       return manifest && refOf(manifest);

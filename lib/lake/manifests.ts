@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { InputError } from "../../schemas/errors.ts";
-import { DatasetRef, type DatasetTable, FORMAT_VERSION, Part } from "../../schemas/tables.ts";
+import { checkFormat, DatasetRef, type DatasetTable, FORMAT_VERSION, Part } from "../../schemas/tables.ts";
 import { sum } from "../collections.ts";
 import { listVersions, manifestKey, partHash } from "./layout.ts";
 import type { Store } from "./store.ts";
@@ -34,11 +34,8 @@ const encodeManifest = (manifest: Manifest): string => `${JSON.stringify(manifes
 function parseManifest(key: string, bytes: Uint8Array): Manifest {
   try {
     const value: unknown = JSON.parse(new TextDecoder().decode(bytes));
-    const { formatVersion } = Stamped.parse(value);
-    if (formatVersion <= FORMAT_VERSION) return Manifest.parse(value);
-    throw new InputError(
-      `The lake's ${key} has format ${formatVersion}, and this release reads up to ${FORMAT_VERSION}: upgrade hopsmith.`,
-    );
+    checkFormat(`The lake's ${key}`, Stamped.parse(value).formatVersion);
+    return Manifest.parse(value);
   } catch (error) {
     if (error instanceof InputError) throw error;
     throw new InputError(`The lake's ${key} is damaged: restore it, or delete it to go back a version.`);
@@ -76,6 +73,7 @@ export async function publishManifest(
   dataset: string,
   given: readonly Part[],
   origin: Origin,
+  checkLatest?: (latest: Manifest) => void,
 ): Promise<DatasetRef> {
   const parts = Manifest.shape.parts.parse(given);
   for (const { key } of parts) partHash(table, key);
@@ -85,6 +83,7 @@ export async function publishManifest(
   }
   let latest = await latestManifest(store, table, dataset);
   while (!latest || !isDeepStrictEqual(latest.parts, parts)) {
+    if (latest) checkLatest?.(latest);
     const version = (latest?.version ?? 0) + 1;
     const createdAt = new Date().toISOString();
     const next = Manifest.parse({

@@ -1,5 +1,5 @@
 import { S3ServiceException } from "@aws-sdk/client-s3";
-import { InputError } from "../../schemas/errors.ts";
+import { DiskFull, InputError } from "../../schemas/errors.ts";
 import type { S3Location } from "./location.ts";
 
 const CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE";
@@ -12,6 +12,27 @@ const urlSetting = ({ section }: S3Location): string => (section === "lake" ? "l
 
 export function serverName({ endpoint, region }: S3Location): string {
   return endpoint ?? `AWS S3 in ${region}`;
+}
+
+const NETWORK_CODES = /^E(CONN\w+|PIPE|TIMEDOUT|NOTFOUND|AI_AGAIN|(HOST|NET)UNREACH)$/;
+
+/** Whether the same request may succeed later. */
+export function isOutage(error: unknown): boolean {
+  const { code = "", name } = error as NodeJS.ErrnoException;
+  return (
+    [408, 429, 500, 502, 503, 504].includes(httpStatus(error) ?? 0) ||
+    NETWORK_CODES.test(code) ||
+    name === "TimeoutError"
+  );
+}
+
+export function refusesCredentials(error: unknown): boolean {
+  return httpStatus(error) === 403 || ["ExpiredToken", "InvalidToken"].includes((error as Error).name);
+}
+
+export function outOfRoom(error: unknown, location: S3Location): DiskFull | undefined {
+  if (httpStatus(error) !== 507) return undefined;
+  return new DiskFull(`The disk of ${serverName(location)} is full. Make room, then resume the run.`);
 }
 
 /** Undefined for a failure that may pass, which callers should be free to retry. */
@@ -29,7 +50,7 @@ export function settingsMistake(error: unknown, location: S3Location): InputErro
   if (name === "PermanentRedirect" || name === "AuthorizationHeaderMalformed") {
     return new InputError(`The bucket "${bucket}" is not in ${location.region}: set ${section}.region to its region.`);
   }
-  if (httpStatus(error) === 403 || name === "ExpiredToken" || name === "InvalidToken") {
+  if (refusesCredentials(error)) {
     return new InputError(
       `${serverName(location)} refused the credentials for ${url} (${name}): check ${CREDENTIALS}.`,
     );

@@ -5,12 +5,13 @@ import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { NoSuchKey, paginateListObjectsV2, S3 } from "@aws-sdk/client-s3";
+import { NoSuchKey, paginateListObjectsV2 } from "@aws-sdk/client-s3";
 import { replaceFile } from "./atomic-file.ts";
 import { folderStore } from "./folder-store.ts";
 import type { S3Location } from "./location.ts";
-import { httpStatus, ignoresConditions, settingsMistake, unreachable } from "./s3-errors.ts";
-import { checkedKey, checkedPrefix, isKey, missingObject, type Store } from "./store.ts";
+import { httpStatus, ignoresConditions } from "./s3-errors.ts";
+import { openSession, type Patience } from "./s3-session.ts";
+import { checkedKey, checkedPrefix, isKey, missingObject, type Store, type StoredObject } from "./store.ts";
 
 const CONFLICT_ATTEMPTS = 5;
 
@@ -19,35 +20,17 @@ function bodyOf(bytes: Uint8Array | string): Uint8Array {
   return typeof bytes === "string" ? Buffer.from(bytes) : bytes;
 }
 
-/** Only here is a silent server the user's mistake: an outage later on stays an ordinary, retryable error. */
-export async function connect(location: S3Location): Promise<S3> {
-  // On Node 20 the SDK warns, on every command, about releases of it that we do not use.
-  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-  const client = new S3({
-    region: location.region,
-    ...(location.endpoint && { endpoint: location.endpoint, forcePathStyle: true }),
-    requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
-  });
-  try {
-    await client.listObjectsV2({ Bucket: location.bucket, Prefix: location.prefix, MaxKeys: 1 });
-    return client;
-  } catch (error) {
-    client.destroy();
-    throw settingsMistake(error, location) ?? unreachable(error, location);
-  }
-}
-
-export async function openS3Store(location: S3Location, cacheDirectory: string): Promise<Store & { close(): void }> {
-  const client = await connect(location);
+export async function openS3Store(
+  location: S3Location,
+  cacheDirectory: string,
+  patience?: Patience,
+): Promise<Store & { close(): void }> {
+  const { request, close } = await openSession(location, patience);
   const { bucket: Bucket, prefix: root } = location;
   const objectAt = (key: string): { Bucket: string; Key: string } => ({ Bucket, Key: root + checkedKey(key) });
   const cachedPath = (key: string): string => join(cacheDirectory, checkedKey(key));
   const cache = folderStore(cacheDirectory);
   let probe: Promise<void> | undefined;
-
-  function explain(error: unknown): never {
-    throw settingsMistake(error, location) ?? error;
-  }
 
   /** With its folder, once that is empty: every checkpoint has one of its own. */
   async function dropCopy(key: string): Promise<void> {
@@ -55,24 +38,26 @@ export async function openS3Store(location: S3Location, cacheDirectory: string):
     await rmdir(dirname(cachedPath(key))).catch(() => undefined);
   }
 
-  async function download(key: string): Promise<Readable | undefined> {
+  /** The body is read inside the request, so that one which is cut short is fetched again. */
+  async function download<T>(key: string, read: (body: Readable) => Promise<T>): Promise<T | undefined> {
     try {
-      return (await client.getObject(objectAt(key))).Body as Readable;
+      return await request(async (client) => read((await client.getObject(objectAt(key))).Body as Readable));
     } catch (error) {
-      return error instanceof NoSuchKey ? undefined : explain(error);
+      if (error instanceof NoSuchKey) return undefined;
+      throw error;
     }
   }
 
   async function putConditionally(key: string, bytes: Uint8Array | string, attempt = 1): Promise<boolean> {
     try {
-      await client.putObject({ ...objectAt(key), Body: bodyOf(bytes), IfNoneMatch: "*" });
+      await request((client) => client.putObject({ ...objectAt(key), Body: bodyOf(bytes), IfNoneMatch: "*" }));
       return true;
     } catch (error) {
       const status = httpStatus(error);
       if (status === 412) return false;
       if (status === 501) throw ignoresConditions(location);
       // AWS answers 409 while a rival's write is in flight, and that write may yet fail.
-      if (status !== 409 || attempt === CONFLICT_ATTEMPTS) return explain(error);
+      if (status !== 409 || attempt === CONFLICT_ATTEMPTS) throw error;
       await sleep(100 * attempt);
       return putConditionally(key, bytes, attempt + 1);
     }
@@ -83,17 +68,14 @@ export async function openS3Store(location: S3Location, cacheDirectory: string):
     await putConditionally(key, "first");
     const overwritten = await putConditionally(key, "second");
     // A writer that may not delete can still use the lake.
-    await client.deleteObject(objectAt(key)).catch(() => undefined);
+    await store.delete(key).catch(() => undefined);
     if (overwritten) throw ignoresConditions(location);
   }
 
   const store: Store = {
-    async get(key) {
-      const body = await download(key);
-      return body && buffer(body);
-    },
+    get: (key) => download(key, buffer),
     async put(key, bytes) {
-      await client.putObject({ ...objectAt(key), Body: bodyOf(bytes) }).catch(explain);
+      await request((client) => client.putObject({ ...objectAt(key), Body: bodyOf(bytes) }));
       await rm(cachedPath(key), { force: true });
     },
     async moveIn(key, file) {
@@ -108,26 +90,23 @@ export async function openS3Store(location: S3Location, cacheDirectory: string):
       await probe;
       return putConditionally(key, bytes);
     },
-    async list(prefix) {
-      const keys: string[] = [];
-      try {
+    list: async (prefix) => (await store.inventory(prefix)).map(({ key }) => key),
+    inventory: (prefix) =>
+      request(async (client) => {
+        const objects: StoredObject[] = [];
         for await (const page of paginateListObjectsV2({ client }, { Bucket, Prefix: root + checkedPrefix(prefix) })) {
-          keys.push(...(page.Contents ?? []).map(({ Key = "" }) => Key.slice(root.length)));
+          for (const { Key = "", Size = 0, LastModified = new Date() } of page.Contents ?? [])
+            objects.push({ key: Key.slice(root.length), bytes: Size, writtenAt: LastModified });
         }
-      } catch (error) {
-        explain(error);
-      }
-      return keys.filter(isKey).sort();
-    },
+        return objects.filter(({ key }) => isKey(key)).sort((a, b) => (a.key < b.key ? -1 : 1));
+      }),
     async delete(key) {
-      await client.deleteObject(objectAt(key)).catch(explain);
+      await request((client) => client.deleteObject(objectAt(key)));
       await dropCopy(key);
     },
     async localPath(key) {
-      if (existsSync(cachedPath(key))) return cachedPath(key);
-      const body = await download(key);
-      if (!body) throw missingObject(key, location.url);
-      await replaceFile(cachedPath(key), body);
+      if (!existsSync(cachedPath(key))) await download(key, (body) => replaceFile(cachedPath(key), body));
+      if (!existsSync(cachedPath(key))) throw missingObject(key, location.url);
       return cachedPath(key);
     },
     async dropStaleCopies(prefix) {
@@ -137,5 +116,5 @@ export async function openS3Store(location: S3Location, cacheDirectory: string):
       for (const key of copies) if (!live.has(key)) await dropCopy(key);
     },
   };
-  return { ...store, close: () => client.destroy() };
+  return { ...store, close };
 }

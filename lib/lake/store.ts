@@ -1,6 +1,12 @@
 import { InputError } from "../../schemas/errors.ts";
 import { chunks } from "../collections.ts";
 
+export interface StoredObject {
+  key: string;
+  bytes: number;
+  writtenAt: Date;
+}
+
 /** Objects under slash-separated keys. A reader sees a whole object or none, even if its writer is killed. */
 export interface Store {
   get(key: string): Promise<Uint8Array | undefined>;
@@ -11,6 +17,8 @@ export interface Store {
   putIfAbsent(key: string, bytes: Uint8Array | string): Promise<boolean>;
   /** Every whole key that starts with the prefix, sorted. */
   list(prefix: string): Promise<string[]>;
+  /** The same objects, with their sizes and times. */
+  inventory(prefix: string): Promise<StoredObject[]>;
   /** Does nothing where the key is absent. */
   delete(key: string): Promise<void>;
   /** A file with the object's bytes. It may be a cached copy, so the object must never change. */

@@ -3,6 +3,7 @@ import { APIError, OpenAI } from "openai";
 import { z } from "zod";
 import { tolerantJson } from "../agent/tool.ts";
 import { connectionFailure, LONGEST_TIMER_MS, patientFetch } from "../calls/http.ts";
+import { withoutLongSecrets } from "../secrets.ts";
 import { type Endpoint, keyOf } from "./endpoint.ts";
 import { refusal } from "./refusals.ts";
 
@@ -56,7 +57,7 @@ export async function postChat(endpoint: Endpoint, request: ChatRequest, signal:
     const body = await response.text();
     const late = LateError.safeParse(tolerantJson(body)).data;
     if (late) throw new APIError(late.error.code, undefined, body, response.headers);
-    return body;
+    return withoutLongSecrets(body);
   } catch (error) {
     signal.throwIfAborted();
     if (!(error instanceof APIError) || error.status === undefined) throw connectionFailure(error);

@@ -5,8 +5,9 @@ import type { Lake } from "../lake/lake.ts";
 import { reportKey } from "../lake/layout.ts";
 import { deleteAll, inBatches } from "../lake/store.ts";
 import { stableId } from "../random.ts";
+import { deleteLog } from "../runs/log.ts";
 import { lineage } from "../runs/policy.ts";
-import { Run, runStates } from "../runs/run.ts";
+import { Run, runIds, runStates } from "../runs/run.ts";
 import { applyCuts, deleteCutParts } from "./cuts.ts";
 import { type Mark, markRun, readMark } from "./marks.ts";
 import * as models from "./models.ts";
@@ -21,16 +22,12 @@ export interface PurgeOptions {
   checkpoints?: boolean;
 }
 
-async function runIds({ store }: Lake): Promise<string[]> {
-  return (await store.list("runs/")).flatMap((key) => key.match(/^runs\/([^/]+)\/plan\.json$/)?.[1] ?? []);
-}
-
 /** A run at work could write the text again behind the purge. */
 async function refuseRunsAtWork(lake: Lake, known: readonly Run[]): Promise<void> {
   const running = (await runStates(lake)).find(({ status }) => status === "running")?.id;
   if (running) {
     throw new InputError(
-      `The run ${running} is running. Purge once it has ended, or stop it first: hopsmith resume ${running}, then Ctrl-C.`,
+      `The run ${running} is running. Purge once it has ended, or stop it first: hopsmith pause ${running}`,
     );
   }
   const begun = (await runIds(lake)).find((id) => !known.some((run) => run.id === id));
@@ -56,6 +53,8 @@ async function removeDerived(lake: Lake, found: Survey, touched: readonly Run[])
     store,
     touched.map(({ id }) => reportKey(id)),
   );
+  // A service's error may quote the request.
+  for (const run of touched) await deleteLog(run);
   // These replies are kept without the results that they were written from, so their text cannot tell.
   for (const { id } of touched) await deleteAll(store, await store.list(`runs/${id}/done/grpo/references/`));
   // Pins are known by their old counts, so they are corrected before the versions are.

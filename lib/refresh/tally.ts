@@ -1,4 +1,6 @@
 // What the question stage did, for the run's summary.
+import type { Run } from "../runs/run.ts";
+
 export const TALLY = "questions/tally";
 export const BASELINE_TALLY = "questions/baseline";
 
@@ -15,4 +17,9 @@ export interface SeedTally {
 export interface BaselineTally {
   wanted: number;
   drawn: number;
+}
+
+/** Rubrics and trajectories that the spending cap left to the next refresh. */
+export async function cappedRejects({ lake, id }: Run): Promise<number> {
+  return (await lake.records("rejects", id)).filter(({ reason }) => reason === "cap_reached").length;
 }

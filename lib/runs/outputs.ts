@@ -1,9 +1,10 @@
 // The results of one stage that later stages, and the run's summary, read.
+import { Superseded } from "../../schemas/errors.ts";
 import type { RejectRow } from "../../schemas/records.ts";
 import type { Checkpoint, ModelName, TrainingStage } from "../../schemas/run.ts";
 import { RULES, SYNTHESIZED } from "../../schemas/settings.ts";
 import type { DatasetRef, DatasetTable, Row } from "../../schemas/tables.ts";
-import type { Origin } from "../lake/manifests.ts";
+import type { Manifest, Origin } from "../lake/manifests.ts";
 import type { Run } from "./run.ts";
 
 /** The table and dataset of each thing that a run publishes. */
@@ -30,6 +31,22 @@ export interface PairDraw {
   heldOut: string[];
 }
 
+/** Of two refreshes that race, the one with the older inputs must not end up as the latest version. */
+function refuseIfOutdated(
+  { plan }: Run,
+  inputs: Record<string, DatasetRef>,
+  { origin, createdAt, table }: Manifest,
+): void {
+  if (plan.command !== "refresh" || createdAt < plan.createdAt) return;
+  for (const name of ["corpus", "questions"].filter((name) => name in inputs)) {
+    const [{ dataset, version }, theirs] = [inputs[name], origin.inputs?.[name]];
+    if (theirs?.dataset === dataset && theirs.version > version)
+      throw new Superseded(
+        `The run ${origin.runId} has published ${table} from version ${theirs.version} of ${dataset}. This one read version ${version}, so it published no more.`,
+      );
+  }
+}
+
 export async function publishOutput<O extends Output>(
   run: Run,
   output: O,
@@ -40,7 +57,10 @@ export async function publishOutput<O extends Output>(
   const { table, dataset } = OUTPUTS[output];
   await run.once(outputKey(output), async () => {
     const part = await run.lake.writePart<(typeof OUTPUTS)[O]["table"]>(table, await make());
-    return { result: await run.lake.publish(table, dataset, [part], { runId: run.id, inputs, details }) };
+    const origin = { runId: run.id, inputs, details };
+    return {
+      result: await run.lake.publish(table, dataset, [part], origin, (latest) => refuseIfOutdated(run, inputs, latest)),
+    };
   });
 }
 

@@ -1,11 +1,12 @@
 // A run's memory in the lake. Each piece of work is committed under a key, once, so a run can be retried or resumed
 // with no help from Temporal's history.
-import { InputError } from "../../schemas/errors.ts";
+import { InputError, NewerFormat } from "../../schemas/errors.ts";
 import type { RunRow } from "../../schemas/records.ts";
-import { type Progress, RunPlan, type Work } from "../../schemas/run.ts";
+import { type Change, type Progress, RunPlan, type Work } from "../../schemas/run.ts";
 import type { Settings } from "../../schemas/settings.ts";
 import { Name, type Part, type RecordTable, type Row } from "../../schemas/tables.ts";
 import type { Lake } from "../lake/lake.ts";
+import { withoutSecrets } from "../secrets.ts";
 import { recent } from "./recent.ts";
 import { encodeStored, readStored, storeOnce } from "./stored.ts";
 
@@ -53,8 +54,8 @@ export class Run {
     if (plan === undefined) return undefined;
     const { data, error } = RunPlan.safeParse(plan);
     if (data) return new Run(lake, data, holder);
-    const [{ path, message }] = error.issues;
-    throw new InputError(
+    const [{ code, path, message }] = error.issues;
+    throw new (code === "unrecognized_keys" ? NewerFormat : InputError)(
       `The plan of the run ${id} cannot be read (${path.join(".")}: ${message}). If a later release made it, upgrade hopsmith.`,
     );
   }
@@ -73,8 +74,8 @@ export class Run {
   }
 
   /** The one part of a plan that may change. `resume` decides which settings do. */
-  async withSettings(settings: Settings): Promise<Run> {
-    const plan = { ...this.plan, settings };
+  async withSettings(settings: Settings, changes: readonly Change[] = []): Promise<Run> {
+    const plan = { ...this.plan, settings, changes: [...(this.plan.changes ?? []), ...changes] };
     await this.lake.store.put(planKey(this.id), encodeStored(plan));
     return new Run(this.lake, plan);
   }
@@ -119,9 +120,12 @@ export class Run {
     return remembered([this.identity, name], read) as Promise<T>;
   }
 
+  async countCommits(under: string): Promise<number> {
+    return (await this.lake.store.list(`runs/${this.id}/done/${under}/`)).length;
+  }
+
   private async committedUnits({ commits, each, total }: Work): Promise<number | undefined> {
-    if (commits === null) return undefined;
-    return Math.min(total, each * (await this.lake.store.list(`runs/${this.id}/done/${commits}/`)).length);
+    return commits === null ? undefined : Math.min(total, each * (await this.countCommits(commits)));
   }
 
   /** Says what is about to be done. Work that makes no commits reports its count through the function returned. */
@@ -148,19 +152,26 @@ export class Run {
 
   async setStatus(status: RunRow["status"], error: string | null = null): Promise<void> {
     const { id, command, createdAt, settings } = this.plan;
+    const [last] = await runStates(this.lake, id);
+    // The machine that wrote the last one may have a clock that is ahead.
+    const now = Math.max(Date.now(), last ? Date.parse(last.updated_at) + 1 : 0);
     const row: RunRow = {
       id,
       command,
       status,
-      error,
+      error: error && withoutSecrets(error),
       policy: settings.policy,
       seed: settings.seed,
       created_at: createdAt,
-      updated_at: new Date().toISOString(),
+      updated_at: new Date(now).toISOString(),
       settings: JSON.stringify(settings),
     };
     await this.lake.append("runs", id, await this.lake.writePart("runs", [row]));
   }
+}
+
+export async function runIds({ store }: Lake): Promise<string[]> {
+  return (await store.list("runs/")).flatMap((key) => key.match(/^runs\/([^/]+)\/plan\.json$/)?.[1] ?? []);
 }
 
 /** The present state of each run, or of one, oldest first. */

@@ -1,7 +1,6 @@
 // The JSON files of runs. Each carries the format that it was written in.
 import { z } from "zod";
-import { InputError } from "../../schemas/errors.ts";
-import { FORMAT_VERSION } from "../../schemas/tables.ts";
+import { checkFormat, FORMAT_VERSION } from "../../schemas/tables.ts";
 import type { Store } from "../lake/store.ts";
 
 const Envelope = z.object({ formatVersion: z.int(), value: z.unknown() });
@@ -14,10 +13,8 @@ export async function readStored<T>(store: Store, key: string): Promise<T | unde
   const bytes = await store.get(key);
   if (!bytes) return undefined;
   const { formatVersion, value } = Envelope.parse(JSON.parse(new TextDecoder().decode(bytes)));
-  if (formatVersion <= FORMAT_VERSION) return value as T;
-  throw new InputError(
-    `The lake's ${key} has format ${formatVersion}, and this release reads up to ${FORMAT_VERSION}: upgrade hopsmith.`,
-  );
+  checkFormat(`The lake's ${key}`, formatVersion);
+  return value as T;
 }
 
 /** The first writer's value stands, and every caller gets that one. */

@@ -1,20 +1,40 @@
 // What a run has done so far, read from the lake alone.
 import type { PreferenceEvalRow, RunRow, ValidationRow } from "../../schemas/records.ts";
-import { type Checkpoint, MODEL_NAMES, type Progress } from "../../schemas/run.ts";
+import {
+  type Attempt,
+  type Change,
+  type Checkpoint,
+  type Ending,
+  MODEL_NAMES,
+  type Progress,
+  type Stage,
+} from "../../schemas/run.ts";
 import type { DatasetRef } from "../../schemas/tables.ts";
 import { spending } from "../calls/accounts.ts";
 import { sum } from "../collections.ts";
 import { mainBudget, type Results, resultsOf } from "../evaluation/results.ts";
 import { reportKey } from "../lake/layout.ts";
 import { readMark } from "../purge/marks.ts";
-import { BASELINE_TALLY, type BaselineTally, type SeedTally, TALLY } from "../refresh/tally.ts";
+import { BASELINE_TALLY, type BaselineTally, cappedRejects, type SeedTally, TALLY } from "../refresh/tally.ts";
 import { BEST, type Best } from "./best.ts";
+import { failedAttempt, nextCommand } from "./ending.ts";
 import { modelKey, OUTPUTS, type Output, outputKey, readOutput, shownInSft } from "./outputs.ts";
+import { type LastCheckpoint, lastCheckpoint, secondsLeft, stagesBegun } from "./position.ts";
 import { validationQuestions } from "./questions.ts";
 import { type Run, runStates } from "./run.ts";
 
 export interface RunSummary extends Pick<RunRow, "id" | "command" | "status" | "policy" | "seed" | "error">, Results {
+  /** The last that it began. */
+  stage: Stage | null;
   progress: Progress | null;
+  /** Of the work in `progress`, at its rate so far. */
+  secondsLeft: number | null;
+  lastCheckpoint: LastCheckpoint | null;
+  failure: ({ cause: string } & Partial<Attempt>) | null;
+  /** The command to run next. */
+  next: string | null;
+  /** Settings that `resume` changed. */
+  changes: Change[];
   /** By table. */
   datasets: Record<string, DatasetRef>;
   /** The sha256 of each finished model's weights. */
@@ -51,7 +71,7 @@ async function notesOn(run: Run): Promise<string[]> {
   }
   if (run.plan.rulePairs) notes.push("The preference pairs in `rules` are labelled by code, and not by people.");
   if (run.plan.command === "refresh") {
-    const capped = (await run.lake.records("rejects", run.id)).filter(({ reason }) => reason === "cap_reached").length;
+    const capped = await cappedRejects(run);
     if (capped > 0) notes.push(`Rubrics and trajectories that the spending cap left to the next refresh: ${capped}.`);
   }
   const baseline = await run.findResult<BaselineTally>(BASELINE_TALLY);
@@ -78,9 +98,11 @@ async function notesOnResults({ id, lake, plan, settings }: Run, { evals, guardr
   return notes;
 }
 
-export async function summarize(run: Run): Promise<RunSummary> {
+/** `ending` is one that the lake could not be told of. */
+export async function summarize(run: Run, ending?: Ending): Promise<RunSummary> {
   const [state] = await runStates(run.lake, run.id);
-  const status = state?.status ?? "interrupted";
+  const status = ending?.status ?? state?.status ?? "interrupted";
+  const error = ending?.error ?? state?.error ?? null;
   const datasets: RunSummary["datasets"] = run.plan.corpus ? { documents: run.plan.corpus } : {};
   for (const output of Object.keys(OUTPUTS) as Output[]) {
     const ref = await run.findResult<DatasetRef>(outputKey(output));
@@ -101,8 +123,14 @@ export async function summarize(run: Run): Promise<RunSummary> {
     status,
     policy: settings.policy,
     seed: settings.seed,
-    error: state?.error ?? null,
+    error: status === "completed" ? null : error,
+    stage: (await stagesBegun(run)).at(-1) ?? null,
     progress,
+    secondsLeft: status === "running" && progress ? secondsLeft(progress) : null,
+    lastCheckpoint: await lastCheckpoint(run),
+    failure: status === "failed" ? { cause: error ?? "", ...(ending?.attempt ?? (await failedAttempt(run))) } : null,
+    next: await nextCommand(run, { status, error }),
+    changes: run.plan.changes ?? [],
     datasets,
     weights,
     seeds: (await run.findResult<SeedTally>(TALLY)) ?? null,
@@ -114,6 +142,10 @@ export async function summarize(run: Run): Promise<RunSummary> {
     ...results,
     budget: mainBudget(results.evals, settings.agent.budget),
     report: report && status !== "running" ? `${run.lake.location.url}/${report}` : null,
-    notes: [...(await notesOn(run)), ...(await notesOnResults(run, results))],
+    notes: [
+      ...(status === "completed" && error ? [error] : []),
+      ...(await notesOn(run)),
+      ...(await notesOnResults(run, results)),
+    ],
   };
 }

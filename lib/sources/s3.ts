@@ -4,7 +4,7 @@ import { InputError } from "../../schemas/errors.ts";
 import { checkRows } from "../import/bytes.ts";
 import { regionOr, type S3Location } from "../lake/location.ts";
 import { settingsMistake } from "../lake/s3-errors.ts";
-import { connect } from "../lake/s3-store.ts";
+import { connect } from "../lake/s3-session.ts";
 import type { Exclusions } from "./exclusions.ts";
 import { type Listing, type Loaded, loadFiles, type SourceFile } from "./files.ts";
 

@@ -16,7 +16,7 @@ import { lesson, type Material } from "./lessons.ts";
 import { buildTokenizer } from "./tokenizer.ts";
 
 /** Changes whenever the same texts would give other files. */
-export const TINY_VERSION = "tiny-2";
+export const TINY_VERSION = "tiny-3";
 export const TINY_STEPS = 400;
 
 const STEPS_A_JOB = 50;

@@ -1,7 +1,7 @@
-// The commands that start and operate runs.
+// The commands that start runs.
 import type { Command } from "commander";
 import { program, withGlobals } from "./program.ts";
-import { budgetList, LATEST_TRAINED, nameList, repeated, wholeNumber } from "./values.ts";
+import { budgetList, LATEST_TRAINED, nameList, wholeNumber } from "./values.ts";
 
 function pipelineCommand(name: "run" | "refresh" | "train" | "eval", description: string): Command {
   const command = program
@@ -38,31 +38,3 @@ pipelineCommand("train", "train on the latest questions").option(
   "fork a run: start GRPO from its SFT model, or from one of its GRPO steps",
 );
 pipelineCommand("eval", "evaluate checkpoints and endpoints side by side").argument("[run]", LATEST_TRAINED);
-program
-  .command("runs")
-  .description("list the runs")
-  .action(async (options) => (await import("../commands/inspect.ts")).runs(withGlobals(options)));
-program
-  .command("status <run>")
-  .description("show a run's progress and results")
-  .action(async (run, options) => (await import("../commands/inspect.ts")).status(run, withGlobals(options)));
-program
-  .command("resume <run>")
-  .description("continue a run from its last finished piece of work, and wait for its end")
-  .option("--detach", "return at once, and leave the run going")
-  .action(async (run, options) => (await import("../commands/run.ts")).resume(run, withGlobals(options)));
-program
-  .command("up")
-  .description("start Temporal and a worker, and keep them running")
-  .action(async (options) => (await import("../commands/services.ts")).up(withGlobals(options)));
-program
-  .command("down")
-  .description("stop Temporal and the worker")
-  .action(async (options) => (await import("../commands/services.ts")).down(withGlobals(options)));
-program
-  .command("worker")
-  .description("take work from a Temporal server, until stopped")
-  .requiredOption("--queue <names>", "data, cpu, webgpu or cuda; a list, or repeated", repeated)
-  .option("--address <host:port>", "the server (default: this folder's embedded one)")
-  .option("--threads <n>", "of this worker's engine", wholeNumber)
-  .action(async (options) => (await import("../commands/worker.ts")).worker(withGlobals(options)));

@@ -37,3 +37,29 @@ export function somePath(text: string): string {
   if (text) return text;
   throw new InvalidArgumentError("It is empty.");
 }
+
+const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
+
+export function seconds(text: string): number {
+  const [, amount, unit] = text.trim().match(/^(\d{1,6}) ?([smhd])$/) ?? [];
+  if (amount) return Number(amount) * UNIT_SECONDS[unit];
+  throw new InvalidArgumentError("Give a whole number and s, m, h or d, as in 36h.");
+}
+
+/** With no offset it would depend on the machine. */
+export function instant(text: string): Date {
+  const date = new Date(text);
+  const day = text.slice(0, 10);
+  const isIso = /^\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/.test(text);
+  if (isIso && date.toJSON() && new Date(day).toJSON().startsWith(day)) return date;
+  throw new InvalidArgumentError(
+    "Give a UTC date such as 2026-01-05, or a time with its offset, such as 2026-01-05T02:00+01:00.",
+  );
+}
+
+/** A port alone listens on loopback. */
+export function listenAddress(text: string): string {
+  const [, host = "127.0.0.1", port] = text.match(/^(?:([\d.]+|\[[\da-f:]+\]):)?(\d+)$/i) ?? [];
+  if (port) return `${host}:${portNumber(port)}`;
+  throw new InvalidArgumentError("Give a port, or an IP address and a port, as in 0.0.0.0:9464.");
+}

@@ -1,9 +1,9 @@
 import { type Answer, answer, promptTokens } from "../../lib/serve/answer.ts";
 import { citationsIn, type SearchMade, type Source, sourcesOf } from "../../lib/serve/citations.ts";
+import { stopSignal } from "../../lib/tools/stop-signal.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { message } from "../../schemas/messages.ts";
 import { tell } from "../terminal/output.ts";
-import { stopSignal } from "./stop-signal.ts";
 import { type AgentOptions, withAgent } from "./trained-agent.ts";
 
 const UNFINISHED: Partial<Record<Answer["ending"], string>> = {

@@ -1,12 +1,12 @@
 import { resolve } from "node:path";
 import { exportModel, type ModelKind } from "../../lib/export/model.ts";
 import { chooseModel } from "../../lib/export/trained.ts";
+import { stopSignal } from "../../lib/tools/stop-signal.ts";
 import type { ModelName } from "../../schemas/run.ts";
 import { TINY } from "../../schemas/settings.ts";
 import { type CommonOptions, withLake } from "../project.ts";
 import { loadSettings } from "../settings.ts";
 import { oneLine, print, tell } from "../terminal/output.ts";
-import { stopSignal } from "./stop-signal.ts";
 
 export interface ExportOptions extends CommonOptions {
   out: string;

@@ -1,11 +1,13 @@
-// runs and status. Both read the lake alone, and start nothing.
+// runs and status. Both start nothing.
 import { Run, runStates } from "../../lib/runs/run.ts";
-import { type RunSummary, summarize } from "../../lib/runs/summary.ts";
+import { summarize } from "../../lib/runs/summary.ts";
+import { findSchedule } from "../../lib/schedules/schedules.ts";
 import type { Settings } from "../../schemas/settings.ts";
-import { Services } from "../../workers/embedded/services.ts";
-import { type CommonOptions, STATE_DIRECTORY, withLake } from "../project.ts";
+import type { Standing } from "../launch/standing.ts";
+import { type CommonOptions, withLake } from "../project.ts";
 import { loadSettings } from "../settings.ts";
 import { print, table } from "../terminal/output.ts";
+import { describeHealth } from "../terminal/schedules.ts";
 import { describeRun } from "../terminal/summary.ts";
 
 const COLUMNS = ["id", "command", "status", "policy", "seed", "created_at"] as const;
@@ -22,13 +24,24 @@ export async function runs(options: CommonOptions): Promise<void> {
   );
 }
 
-export async function printRun(run: Run, settings: Settings, options: CommonOptions): Promise<RunSummary> {
-  const summary = await summarize(run);
-  const advancing = summary.status === "running" && (await new Services(STATE_DIRECTORY, settings).running());
-  if (summary.status === "running" && !advancing)
-    summary.notes.push(`No worker is running in this folder. Continue with: hopsmith resume ${run.id}`);
-  print(options, summary, () => describeRun(summary, advancing));
-  return summary;
+/** Workers take a moment to appear, so a run that has just been detached is not `checked`. */
+export async function printRun(
+  run: Run,
+  settings: Settings,
+  options: CommonOptions,
+  checked = true,
+): Promise<Standing> {
+  // Loaded on demand, so that `runs` does not wait for Temporal's client.
+  const [{ Temporal }, { standingOf }] = [await import("../temporal.ts"), await import("../launch/standing.ts")];
+  const temporal = new Temporal(settings);
+  const standing = checked
+    ? await standingOf(temporal, run)
+    : { ...(await summarize(run)), advancing: true, pending: [], unpolled: [] };
+  const schedule = run.plan.schedule && (await findSchedule(run.lake, run.plan.schedule));
+  const state = schedule ? await (await import("../schedules/state.ts")).stateOf(temporal, run.lake, schedule) : null;
+  if (state) standing.notes.push(describeHealth(state));
+  print(options, { ...standing, schedule: state }, () => describeRun(standing, standing.advancing, standing.pending));
+  return standing;
 }
 
 export async function status(id: string, options: CommonOptions): Promise<void> {

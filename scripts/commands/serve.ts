@@ -3,9 +3,9 @@ import { checkAccess, TOKEN_VARIABLE } from "../../lib/serve/access.ts";
 import { answer } from "../../lib/serve/answer.ts";
 import { Replier } from "../../lib/serve/replier.ts";
 import { listen } from "../../lib/serve/server.ts";
+import { stopSignal } from "../../lib/tools/stop-signal.ts";
 import { message } from "../../schemas/messages.ts";
 import { oneLine, print, tell } from "../terminal/output.ts";
-import { stopSignal } from "./stop-signal.ts";
 import { type AgentOptions, withAgent } from "./trained-agent.ts";
 
 export interface ServeOptions extends AgentOptions {

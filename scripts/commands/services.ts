@@ -1,18 +1,32 @@
+import { webhookUrl } from "../../lib/secrets.ts";
+import { stopSignal } from "../../lib/tools/stop-signal.ts";
+import { InputError } from "../../schemas/errors.ts";
 import { Settings } from "../../schemas/settings.ts";
 import { Services } from "../../workers/embedded/services.ts";
 import { type CommonOptions, STATE_DIRECTORY } from "../project.ts";
 import { loadSettings } from "../settings.ts";
+import { Temporal } from "../temporal.ts";
 import { print } from "../terminal/output.ts";
 
-export async function up(options: CommonOptions): Promise<void> {
-  const services = new Services(STATE_DIRECTORY, loadSettings(options));
-  const { address, uiUrl } = await services.start({ reconfigure: true });
-  await services.keep();
+export async function up(options: CommonOptions & { foreground?: boolean }): Promise<void> {
+  const { cluster, services } = new Temporal(loadSettings(options));
+  if (!services)
+    throw new InputError(
+      `Runs go to the cluster at ${cluster?.address}, so there is no embedded server to start. Keep this running instead: hopsmith worker --queue data,sampling,training`,
+    );
+  webhookUrl();
+  const stop = stopSignal();
+  const { address, uiUrl } = await services.start({ settings: true, keys: true });
+  if (!options.foreground) await services.keepAlive();
+  const howToStop = options.foreground ? "Ctrl-C" : "hopsmith down";
   print(
     options,
     { address, uiUrl },
-    () => `Temporal is at ${address}, with a worker. Web UI: ${uiUrl}\nStop them with: hopsmith down`,
+    () => `Temporal is at ${address}, with a worker. Web UI: ${uiUrl}\nStop them with: ${howToStop}`,
   );
+  if (!options.foreground) return;
+  await services.supervise(stop);
+  if (!services.dismissed()) await services.stop();
 }
 
 /** Reads no settings, so that it works when they are broken. */

@@ -1,4 +1,5 @@
 import stringWidth from "string-width";
+import { withoutSecrets } from "../../lib/secrets.ts";
 
 /** Results go to stdout: one JSON value, or text for a person. */
 export function print({ json }: { json?: boolean }, value: unknown, text: () => string): void {
@@ -7,7 +8,7 @@ export function print({ json }: { json?: boolean }, value: unknown, text: () => 
 
 /** Everything else goes to stderr. */
 export function tell(line: string): void {
-  process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}${line}\n`);
+  process.stderr.write(`${process.stderr.isTTY ? "\r\x1b[K" : ""}${withoutSecrets(line)}\n`);
 }
 
 /** Control characters in users' text would otherwise break rows, or command the terminal. */

@@ -1,3 +1,4 @@
+import { rateOf, secondsLeft } from "../../lib/runs/position.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import type { Progress } from "../../schemas/run.ts";
 import { tell } from "./output.ts";
@@ -10,16 +11,17 @@ const LOG_PERIOD_MS = 10_000;
 export function duration(seconds: number): string {
   const whole = Math.round(seconds);
   if (whole < 60) return `${whole}s`;
+  if (whole >= 2 * 86_400) return `${Math.floor(whole / 86_400)}d ${Math.floor((whole % 86_400) / 3600)}h`;
   return whole < 3600
     ? `${Math.floor(whole / 60)}m ${whole % 60}s`
     : `${Math.floor(whole / 3600)}h ${Math.floor((whole % 3600) / 60)}m`;
 }
 
-export function describeProgress({ label, unit, total, done, doneAtStart, startedAt }: Shown): string {
-  const count = `${label}: ${done}/${total} ${unit}`;
-  const rate = (1000 * (done - doneAtStart)) / (Date.now() - Date.parse(startedAt));
-  if (!(rate > 0 && Number.isFinite(rate))) return count;
-  return `${count}, ${Number(rate.toPrecision(2))} ${unit}/s${done < total ? `, ${duration((total - done) / rate)} left` : ""}`;
+export function describeProgress(progress: Shown): string {
+  const { label, unit, total, done } = progress;
+  const [count, rate] = [`${label}: ${done}/${total} ${unit}`, rateOf(progress)];
+  if (rate === null) return count;
+  return `${count}, ${Number(rate.toPrecision(2))} ${unit}/s${done < total ? `, ${duration(secondsLeft(progress) ?? 0)} left` : ""}`;
 }
 
 /** One line a stage on a terminal; a line now and then in a log. */

@@ -2,6 +2,8 @@ import { percent } from "../../lib/evaluation/wording.ts";
 import type { SeedTally } from "../../lib/refresh/tally.ts";
 import type { RunSummary } from "../../lib/runs/summary.ts";
 import { COLLAPSED } from "../../lib/training/collapse.ts";
+import type { Attempt } from "../../schemas/run.ts";
+import type { Pending } from "../launch/pending.ts";
 import { describeResults } from "./evaluation.ts";
 import { oneLine } from "./output.ts";
 import { describeProgress } from "./progress.ts";
@@ -29,16 +31,38 @@ function describeSeeds({ worked, reused, deferred, retired }: SeedTally): string
   return `  seeds: ${worked} worked on, ${reused} unchanged${left}${retired > 0 ? `; ${retired} questions retired` : ""}`;
 }
 
-function nextStep({ id, status, purged, error, bestStep }: RunSummary): string[] {
+export function describeAttempt({ activity, attempt, worker, host }: Partial<Attempt>): string {
+  return `${activity}, attempt ${attempt}, worker ${worker} on ${host}`;
+}
+
+function describePosition({ status, stage, lastCheckpoint, changes }: RunSummary): string[] {
+  const open = status !== "completed";
+  return [
+    ...(open && stage ? [`  stage: ${stage}`] : []),
+    ...(open && lastCheckpoint ? [`  last checkpoint: ${lastCheckpoint.stage}, step ${lastCheckpoint.step}`] : []),
+    ...changes.map(({ setting, from, to }) =>
+      oneLine(`  changed: ${setting}, from ${JSON.stringify(from)} to ${JSON.stringify(to)}`),
+    ),
+  ];
+}
+
+function describeRetries(pending: readonly Pending[]): string[] {
+  return pending
+    .filter(({ lastFailure }) => lastFailure !== null)
+    .map(({ activity, attempt, lastFailure }) =>
+      oneLine(`Trying ${activity} again (attempt ${attempt}), after: ${lastFailure}`),
+    );
+}
+
+function nextStep({ status, purged, error, next }: RunSummary): string[] {
   if (status === "completed" || status === "running") return [];
   if (purged) return ["A purge has removed some of its work. Start a new run."];
-  if (bestStep !== null && error?.startsWith(COLLAPSED))
-    return [`Go on from there, with a lower grpo.learningRate for instance: hopsmith train --from ${id}@${bestStep}`];
-  return [`${status === "failed" ? "Once the cause is mended, continue" : "Continue"} with: hopsmith resume ${id}`];
+  if (error?.startsWith(COLLAPSED)) return [`Go on from there, with a lower grpo.learningRate for instance: ${next}`];
+  return next ? [`${status === "failed" ? "Once the cause is mended, continue" : "Continue"} with: ${next}`] : [];
 }
 
 /** `advancing` is false for a run that has no worker, whatever its status. */
-export function describeRun(summary: RunSummary, advancing: boolean): string {
+export function describeRun(summary: RunSummary, advancing: boolean, pending: readonly Pending[] = []): string {
   const { id, command, status, policy, seed, error, progress, datasets, seeds, spentUsd, notes, report } = summary;
   const lines = [
     `Run ${id} (${command}, policy ${policy}, seed ${seed}): ${status}`,
@@ -49,6 +73,7 @@ export function describeRun(summary: RunSummary, advancing: boolean): string {
     ...summary.preference.map(describePreference),
     ...describeValidation(summary),
     ...(spentUsd > 0 ? [`  spent: $${spentUsd.toFixed(spentUsd < 1 ? 4 : 2)}`] : []),
+    ...describePosition(summary),
     ...(report ? [`  report: ${report}`] : []),
     ...(progress
       ? [
@@ -58,6 +83,8 @@ export function describeRun(summary: RunSummary, advancing: boolean): string {
         ]
       : []),
     ...(error ? [`Cause: ${oneLine(error)}`] : []),
+    ...(summary.failure?.activity ? [`Failed in ${describeAttempt(summary.failure)}. More: hopsmith logs ${id}`] : []),
+    ...describeRetries(pending),
     ...notes,
     ...nextStep(summary),
   ];

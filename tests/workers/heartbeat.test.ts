@@ -5,12 +5,12 @@ import { activityInfo, cancellationSignal } from "@temporalio/activity";
 import { Client, Connection } from "@temporalio/client";
 import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from "@temporalio/worker";
 import { afterAll, expect, onTestFinished, test } from "vitest";
-import { withHeartbeat } from "../../activities/heartbeat.ts";
 // The built client, because it starts the engine's built script.
 import { engineProcess } from "../../dist/workers/engine-client.js";
 import { Run } from "../../lib/runs/run.ts";
 import { Settings } from "../../schemas/settings.ts";
 import { ensureTemporal, stopTemporal } from "../../workers/embedded/temporal.ts";
+import { withHeartbeat } from "../../workers/heartbeat.ts";
 import { wire } from "../../workers/wiring.ts";
 import { testLake } from "../lake/fixtures.ts";
 import { RUNTIME, randomTokens, scratchFolder, smallModel } from "../support/models.ts";

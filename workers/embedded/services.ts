@@ -2,25 +2,30 @@
 // unless `up` or a detached run has asked to keep them.
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { isDeepStrictEqual } from "node:util";
 import type { Settings } from "../../schemas/settings.ts";
-import type { Assignment } from "../serve.ts";
 import { findDaemon, startDaemon, stopDaemon, withServiceLock } from "./daemon.ts";
 import { processIdentity } from "./process-identity.ts";
 import { ensureTemporal, findTemporal, stopTemporal, type TemporalServer } from "./temporal.ts";
+import { ensureWorker, type Renewal, WORKER } from "./worker.ts";
 
-export const WORKER = "worker";
+const KEEPER = "keeper";
+const LOOK_MS = 2000;
+
+export type Started = TemporalServer & Pick<Settings, "worker">;
 
 export class Services {
   private readonly users: string;
   private readonly keepMarker: string;
+  private readonly settings: Pick<Settings, "temporal" | "worker">;
 
   constructor(
     readonly stateDirectory: string,
-    private readonly settings: Pick<Settings, "temporal" | "worker">,
+    { temporal, worker }: Pick<Settings, "temporal" | "worker">,
   ) {
+    this.settings = { temporal, worker };
     this.users = join(stateDirectory, "services", "users");
     this.keepMarker = join(stateDirectory, "services", "keep");
   }
@@ -33,47 +38,68 @@ export class Services {
     return Boolean((await findDaemon(this.stateDirectory, WORKER)) && (await findTemporal(this.stateDirectory)));
   }
 
-  private async startWorker(address: string): Promise<void> {
-    const { stateDirectory } = this;
-    const { worker } = this.settings;
-    const assignment: Assignment = {
-      address,
-      queues: ["data", ...new Set(worker.devices)],
-      threads: worker.threads,
-      stateDirectory,
-      project: dirname(stateDirectory),
-    };
-    await stopDaemon(stateDirectory, WORKER);
-    await startDaemon(stateDirectory, WORKER, {
-      command: process.execPath,
-      args: [fileURLToPath(new URL("../worker.js", import.meta.url)), JSON.stringify(assignment)],
-      details: { address, worker },
-    });
+  private async enlist(pid: number): Promise<void> {
+    await mkdir(this.users, { recursive: true });
+    await writeFile(join(this.users, String(pid)), processIdentity(pid) ?? "");
   }
 
-  /**
-   * Starts what is not running, and counts this process as a user. A worker that is running keeps its settings, which
-   * come back as `worker`, unless `reconfigure` is set.
-   */
-  start({ reconfigure = false } = {}): Promise<TemporalServer & Pick<Settings, "worker">> {
+  private async startMissing(renewal: Renewal): Promise<Started & { renewed: boolean }> {
+    const server = await ensureTemporal(this.stateDirectory, this.settings.temporal);
+    return { ...server, ...(await ensureWorker(this.stateDirectory, server.address, this.settings.worker, renewal)) };
+  }
+
+  /** Under the lock, where the old one can be doing nothing. It takes this process's environment. */
+  private async replaceKeeper(worker: Settings["worker"]): Promise<void> {
+    const { stateDirectory } = this;
+    await stopDaemon(stateDirectory, KEEPER, 0);
+    const { pid } = await startDaemon(stateDirectory, KEEPER, {
+      command: process.execPath,
+      args: [
+        fileURLToPath(new URL("../keeper.js", import.meta.url)),
+        stateDirectory,
+        JSON.stringify({ ...this.settings, worker }),
+      ],
+    });
+    await this.enlist(pid);
+  }
+
+  /** Starts what is not running, and counts this process as a user. `worker` has the running worker's settings. */
+  start(renewal: Renewal = {}): Promise<Started> {
     return this.locked(async () => {
-      const { stateDirectory } = this;
-      await mkdir(this.users, { recursive: true });
-      await writeFile(join(this.users, String(process.pid)), processIdentity(process.pid) ?? "");
-      const server = await ensureTemporal(stateDirectory, this.settings.temporal);
-      const details = (await findDaemon(stateDirectory, WORKER))?.details;
-      if (
-        details?.address === server.address &&
-        (!reconfigure || isDeepStrictEqual(details.worker, this.settings.worker))
-      )
-        return { ...server, worker: details.worker as Settings["worker"] };
-      await this.startWorker(server.address);
-      return { ...server, worker: this.settings.worker };
+      await this.enlist(process.pid);
+      const started = await this.startMissing(renewal);
+      if (started.renewed && (await findDaemon(this.stateDirectory, KEEPER))) await this.replaceKeeper(started.worker);
+      return started;
     });
   }
 
   async keep(): Promise<void> {
     await writeFile(this.keepMarker, "");
+  }
+
+  /** Leaves a process behind that supervises them. */
+  async keepAlive(): Promise<void> {
+    await this.keep();
+    await this.locked(async () => {
+      if (!(await findDaemon(this.stateDirectory, KEEPER))) await this.replaceKeeper(this.settings.worker);
+    });
+  }
+
+  /** Starts again whatever ends, until `down` or the signal. */
+  async supervise(stop: AbortSignal): Promise<void> {
+    while (await sleep(LOOK_MS, true, { signal: stop }).catch(() => false)) {
+      if (this.dismissed()) return;
+      try {
+        if (await this.running()) continue;
+        await this.locked(async () => {
+          if (this.dismissed()) return;
+          console.error(`${new Date().toISOString()} Temporal or the worker has ended. Starting it again.`);
+          await this.startMissing({});
+        });
+      } catch (error) {
+        console.error(`${new Date().toISOString()} ${(error as Error).message}`);
+      }
+    }
   }
 
   private async hasOtherUsers(): Promise<boolean> {
@@ -85,9 +111,10 @@ export class Services {
     return false;
   }
 
-  private async stopBoth(): Promise<boolean> {
+  private async stopAll(): Promise<boolean> {
     await rm(this.keepMarker, { force: true });
     await rm(this.users, { recursive: true, force: true });
+    await stopDaemon(this.stateDirectory, KEEPER, 0);
     const stopped = [await stopDaemon(this.stateDirectory, WORKER), await stopTemporal(this.stateDirectory)];
     return stopped.includes(true);
   }
@@ -96,13 +123,13 @@ export class Services {
     return this.locked(async () => {
       if (this.dismissed()) return;
       await rm(join(this.users, String(process.pid)), { force: true });
-      if (!existsSync(this.keepMarker) && !(await this.hasOtherUsers())) await this.stopBoth();
+      if (!existsSync(this.keepMarker) && !(await this.hasOtherUsers())) await this.stopAll();
     });
   }
 
   /** False where nothing was running. */
   async stop(): Promise<boolean> {
-    return existsSync(this.stateDirectory) && this.locked(() => this.stopBoth());
+    return existsSync(this.stateDirectory) && this.locked(() => this.stopAll());
   }
 
   /** Whether `down` has been run since this process started the services. */

@@ -2,6 +2,7 @@
 import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
 import { z } from "zod";
 import { InputError } from "../../../schemas/errors.ts";
+import { checkFormat, FORMAT_VERSION } from "../../../schemas/tables.ts";
 import type { FileRegion } from "../graph/value.ts";
 import { sizeOf, splitFlat, type TensorSpec, totalSize } from "./parameters.ts";
 
@@ -36,9 +37,10 @@ function readHeader(file: string, length: number): Record<string, z.infer<typeof
   const bytes = readRegion({ file, offset: 8, length });
   try {
     const { __metadata__, ...entries } = JSON.parse(Buffer.from(bytes).toString());
+    checkFormat(`The checkpoint ${file}`, Number(__metadata__?.hopsmith_format ?? FORMAT_VERSION));
     return z.record(z.string(), Entry).parse(entries);
-  } catch {
-    throw damaged(file);
+  } catch (error) {
+    throw error instanceof InputError ? error : damaged(file);
   }
 }
 
@@ -105,7 +107,8 @@ export function encodeHeader(specs: readonly TensorSpec[]): Buffer {
     end += 4 * sizeOf(spec);
     return [spec.name, { dtype: "F32", shape: spec.shape, data_offsets: [start, end] }];
   });
-  const json = JSON.stringify({ __metadata__: { format: "pt" }, ...Object.fromEntries(entries) });
+  const __metadata__ = { format: "pt", hopsmith_format: String(FORMAT_VERSION) };
+  const json = JSON.stringify({ __metadata__, ...Object.fromEntries(entries) });
   const header = Buffer.alloc(Math.ceil((8 + json.length) / ALIGNMENT) * ALIGNMENT, " ");
   header.writeBigUInt64LE(BigInt(header.length - 8));
   header.write(json, 8);

@@ -5,6 +5,7 @@ import { WEB } from "../../../schemas/settings.ts";
 import type { SearchSettings } from "../../../schemas/settings-search.ts";
 import { type Calls, Wasted } from "../../calls/calls.ts";
 import { connectionFailure, patientFetch, readKey } from "../../calls/http.ts";
+import { withoutLongSecrets } from "../../secrets.ts";
 import type { Search, SearchResult } from "../search.ts";
 import { type Answer, failure } from "./failures.ts";
 import { brave, MOST_RESULTS, perplexity, tavily } from "./hosted.ts";
@@ -52,7 +53,7 @@ async function exchange(
     const response = await patientFetch(url, { ...post, headers, signal });
     const text = await response.text();
     // A refusal may repeat the key, and goes into the run's error.
-    const body = key && !response.ok ? text.replaceAll(key, "[key]") : text;
+    const body = key && !response.ok ? text.replaceAll(key, "[key]") : withoutLongSecrets(text);
     return { status: response.status, headers: response.headers, body };
   } catch (error) {
     signal.throwIfAborted();

@@ -1,8 +1,8 @@
 // What Temporal recorded of a run: who did each activity, and when.
 import { Client, Connection } from "@temporalio/client";
 import { arrayFromPayloads, defaultPayloadConverter, type Payload, type Timestamp } from "@temporalio/common";
-import { NAMESPACE } from "../../../../temporal.config.ts";
-import type { Usage } from "../../../../workers/serve.ts";
+import { EMBEDDED_NAMESPACE } from "../../../../temporal.config.ts";
+import type { Usage } from "../../../../workers/device.ts";
 
 export interface FinishedActivity {
   name: string;
@@ -51,7 +51,7 @@ async function activitiesOf(client: Client, workflowId: string, runId?: string |
 export async function finishedActivities(address: string, run: string): Promise<FinishedActivity[]> {
   const connection = await Connection.connect({ address });
   try {
-    return await activitiesOf(new Client({ connection, namespace: NAMESPACE }), run);
+    return await activitiesOf(new Client({ connection, namespace: EMBEDDED_NAMESPACE }), run);
   } finally {
     await connection.close();
   }

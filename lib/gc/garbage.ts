@@ -1,0 +1,88 @@
+// What the lake can do without. A file that any version, record or commit names is never among it, unless it is a
+// checkpoint that `keepDays` has let go.
+
+import type { Checkpoint } from "../../schemas/run.ts";
+import { MODEL_NAMES } from "../../schemas/run.ts";
+import { type Table, tables } from "../../schemas/tables.ts";
+import type { Lake } from "../lake/lake.ts";
+import { inBatches, type Store, type StoredObject } from "../lake/store.ts";
+import { isHeld, listHoldings } from "../purge/holdings.ts";
+import { checkpointFolder } from "../runs/checkpoints.ts";
+import { modelKey } from "../runs/outputs.ts";
+import { TINY_FILES } from "../runs/policy.ts";
+import { Run, runIds, runStates } from "../runs/run.ts";
+import { readStored } from "../runs/stored.ts";
+
+export interface Garbage extends StoredObject {
+  reason: "unreferenced" | "expired";
+}
+
+export interface Retention {
+  /** A younger file may be about to be committed. */
+  minAgeSeconds: number;
+  keepDays: number | null;
+}
+
+const DAY_MS = 86_400_000;
+
+/** Read through `readStored`, so that a later release's files stop the collection. */
+async function keysNamedIn(store: Store, files: readonly string[]): Promise<Set<string>> {
+  const named = new Set<string>();
+  await inBatches(files, async (file) => {
+    for (const [, key] of JSON.stringify((await readStored(store, file)) ?? null).matchAll(
+      /"((?:parts|checkpoints)\/[^"]+)"/g,
+    ))
+      named.add(key);
+  });
+  return named;
+}
+
+/** Ended for good, long enough ago, and of no use to a run that is still to finish. */
+async function expiredRuns(lake: Lake, keepDays: number): Promise<Run[]> {
+  const runs = await inBatches(await runIds(lake), (id) => Run.open(lake, id));
+  const ended = (await runStates(lake)).filter(({ status }) => status === "completed" || status === "cancelled");
+  const openPlans = JSON.stringify(
+    runs.filter((run) => !ended.some(({ id }) => id === run.id)).map(({ plan }) => plan),
+  );
+  const expired = ended
+    .filter(({ updated_at }) => Date.now() - Date.parse(updated_at) >= keepDays * DAY_MS)
+    .filter(({ id }) => !openPlans.includes(`"${id}"`) && !openPlans.includes(`"${id}@`));
+  return runs.filter((run) => expired.some(({ id }) => id === run.id));
+}
+
+async function beyondModels(run: Run): Promise<string[]> {
+  const kept = Object.values((await run.findResult<Record<string, string>>(TINY_FILES)) ?? {});
+  for (const name of [...MODEL_NAMES, "preference"] as const)
+    kept.push((await run.findResult<Checkpoint>(modelKey(name)))?.weights ?? "");
+  return (await run.lake.store.list(checkpointFolder(run.id))).filter((key) => !kept.includes(key));
+}
+
+/** A run at work may take up an old file that has the same content as its own, so shared files wait for its end. */
+export function isInReach({ key }: StoredObject, atWork: readonly string[]): boolean {
+  const isShared = key.startsWith("parts/") || key.startsWith(checkpointFolder("_tiny"));
+  return atWork.some((id) => isShared || key.startsWith(checkpointFolder(id)));
+}
+
+export async function findGarbage(lake: Lake, { minAgeSeconds, keepDays }: Retention): Promise<Garbage[]> {
+  const { store } = lake;
+  // Files are listed before what names them, so that one which is named in between is seen to be.
+  const files = (
+    await Promise.all(["parts/", "checkpoints/", "probes/"].map((prefix) => store.inventory(prefix)))
+  ).flat();
+  const baseLists = files.map(({ key }) => key).filter((key) => key.endsWith("/files.json"));
+  const commits = (await store.list("runs/")).filter((key) => key.split("/")[2] === "done");
+  const named = await keysNamedIn(store, [...commits, ...baseLists, ...(await store.list("journal/closed/"))]);
+  for (const key of baseLists) named.add(key);
+  for (const table of Object.keys(tables) as Table[])
+    for (const { key } of (await listHoldings(lake, table)).filter(isHeld)) named.add(key);
+  const expired = new Set(
+    (await inBatches(keepDays === null ? [] : await expiredRuns(lake, keepDays), beyondModels)).flat(),
+  );
+  // A table that this release does not know has holders that it cannot see.
+  const isKnown = (key: string): boolean => !key.startsWith("parts/") || Object.hasOwn(tables, key.split("/")[1]);
+  return files.flatMap((file): Garbage[] => {
+    if (expired.has(file.key)) return [{ ...file, reason: "expired" }];
+    const isOld = Date.now() - file.writtenAt.getTime() >= 1000 * minAgeSeconds;
+    return isOld && isKnown(file.key) && !named.has(file.key) ? [{ ...file, reason: "unreferenced" }] : [];
+  });
+}

@@ -1,0 +1,51 @@
+// What happened to a run, beyond its rows. It is kept in the lake, so that it is whole whichever workers took part.
+import { randomUUID } from "node:crypto";
+import type { Attempt } from "../../schemas/run.ts";
+import { deleteAll, inBatches } from "../lake/store.ts";
+import { withoutSecrets } from "../secrets.ts";
+import type { Run } from "./run.ts";
+import { encodeStored, readStored } from "./stored.ts";
+
+export interface LogEntry extends Partial<Attempt> {
+  at: string;
+  event: "status" | "stage" | "setting" | "retry" | "error";
+  message: string;
+  stack?: string;
+}
+
+const folderOf = ({ id }: Run): string => `runs/${id}/log/`;
+
+/** Work does not fail for want of a line in the log. */
+export async function writeLog(run: Run, entry: Omit<LogEntry, "at">): Promise<void> {
+  const { message, stack } = entry;
+  const at = new Date().toISOString();
+  const line = encodeStored({ ...entry, at, message: withoutSecrets(message), stack: stack && withoutSecrets(stack) });
+  await run.lake.store.put(`${folderOf(run)}${randomUUID()}.json`, line).catch(() => undefined);
+}
+
+/** With its changes of status and of settings, oldest first. */
+export async function readLog(run: Run): Promise<LogEntry[]> {
+  const { lake, id, plan } = run;
+  const written = await inBatches(await lake.store.list(folderOf(run)), (key) => readStored<LogEntry>(lake.store, key));
+  const statuses = (await lake.records("runs", id)).map(
+    ({ updated_at, status, error }): LogEntry => ({
+      at: updated_at,
+      event: "status",
+      message: error ? `${status}: ${error}` : status,
+    }),
+  );
+  const changes = (plan.changes ?? []).map(
+    ({ at, setting, from, to }): LogEntry => ({
+      at,
+      event: "setting",
+      message: `${setting}: ${JSON.stringify(from)} to ${JSON.stringify(to)}`,
+    }),
+  );
+  return [...written.filter((entry) => entry !== undefined), ...statuses, ...changes].sort((a, b) =>
+    a.at.localeCompare(b.at),
+  );
+}
+
+export async function deleteLog(run: Run): Promise<void> {
+  await deleteAll(run.lake.store, await run.lake.store.list(folderOf(run)));
+}

@@ -1,0 +1,54 @@
+// A schedule as the lake keeps it, and what its workflows pass to activities.
+import { z } from "zod";
+import type { Home } from "./run.ts";
+
+/** Short enough for the ids of its runs. */
+export const ScheduleName = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w-]{0,59}$/, "use up to 60 letters, digits, dashes and underscores, a letter or digit first");
+
+export const Schedule = z.object({
+  name: ScheduleName,
+  createdAt: z.iso.datetime(),
+  cron: z.string(),
+  timezone: z.string(),
+  train: z.boolean(),
+  catchUpSeconds: z.number(),
+  /** For each of its runs. */
+  deadlineSeconds: z.number(),
+  staleAfterSeconds: z.number(),
+  /** As they were given on the command line. */
+  options: z.object({
+    config: z.string().optional(),
+    set: z.array(z.string()).optional(),
+    corpus: z.string().optional(),
+    seeds: z.string().optional(),
+    policy: z.string().optional(),
+    seed: z.int().optional(),
+    limit: z.int().optional(),
+  }),
+  /** A copy, for workers outside the project's folder. */
+  settingsFile: z.record(z.string(), z.json()),
+});
+export type Schedule = z.infer<typeof Schedule>;
+
+export interface ScheduleRef extends Home, Pick<Schedule, "name" | "train" | "deadlineSeconds"> {}
+
+export interface ScheduledRequest {
+  command: "refresh" | "train";
+  /** When it was due, in ISO 8601. */
+  due: string;
+}
+
+/** One firing of a schedule, once it is over. */
+export interface Tick {
+  due: string;
+  endedAt: string;
+  runs: string[];
+  /** Null for a success. */
+  error: string | null;
+}
+
+export function scheduledRunId(name: string, { command, due }: ScheduledRequest): string {
+  return `${name}-${due.slice(0, 19).replace(/[-:]/g, "")}Z${command === "train" ? "-train" : ""}`;
+}

@@ -1,0 +1,61 @@
+// The worker that a project folder keeps beside its Temporal server.
+import { dirname } from "node:path";
+import { fileURLToPath } from "node:url";
+import { isDeepStrictEqual } from "node:util";
+import { RELEASE } from "../../lib/release.ts";
+import { secretMarks } from "../../lib/secrets.ts";
+import type { WorkerSettings } from "../../schemas/settings-operations.ts";
+import { EMBEDDED_NAMESPACE } from "../../temporal.config.ts";
+import type { Assignment } from "../serve.ts";
+import { findDaemon, startDaemon, stopDaemon } from "./daemon.ts";
+import { LOOPBACK } from "./ports.ts";
+
+export const WORKER = "worker";
+
+/** What a running worker is restarted for, where this process has other ones. */
+export interface Renewal {
+  settings?: boolean;
+  keys?: boolean;
+}
+
+type Details = { address: string; release: string; worker: WorkerSettings; keys: Record<string, string> };
+
+function stillServes(running: Details, wanted: Details, { settings, keys }: Renewal): boolean {
+  if (running.address !== wanted.address || running.release !== wanted.release) return false;
+  if (settings && !isDeepStrictEqual(running.worker, wanted.worker)) return false;
+  return !keys || Object.entries(wanted.keys).every(([variable, mark]) => running.keys[variable] === mark);
+}
+
+/** Call it under the services' lock. */
+export async function ensureWorker(
+  stateDirectory: string,
+  address: string,
+  settings: WorkerSettings,
+  renewal: Renewal,
+): Promise<{ worker: WorkerSettings; renewed: boolean }> {
+  const details: Details = { address, release: RELEASE, worker: settings, keys: secretMarks() };
+  const running = (await findDaemon(stateDirectory, WORKER))?.details as Details | undefined;
+  if (running && stillServes(running, details, renewal)) return { worker: running.worker, renewed: false };
+  const { devices, metricsPort, ...rest } = settings;
+  const assignment: Assignment = {
+    ...rest,
+    target: { address, namespace: EMBEDDED_NAMESPACE },
+    queues: [
+      "data",
+      ...[...new Set(devices)].flatMap((device) => [`${device}-sampling`, `${device}-training`] as const),
+    ],
+    metrics: metricsPort === null ? null : `${LOOPBACK}:${metricsPort}`,
+    // Whoever stops it is waiting.
+    graceSeconds: 0,
+    checksDevices: false,
+    stateDirectory,
+    project: dirname(stateDirectory),
+  };
+  await stopDaemon(stateDirectory, WORKER);
+  await startDaemon(stateDirectory, WORKER, {
+    command: process.execPath,
+    args: [fileURLToPath(new URL("../worker.js", import.meta.url)), JSON.stringify(assignment)],
+    details,
+  });
+  return { worker: settings, renewed: running !== undefined };
+}

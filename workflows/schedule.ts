@@ -1,0 +1,70 @@
+import { ChildWorkflowFailure, defineSearchAttributeKey, TimeoutFailure } from "@temporalio/common";
+import { continueAsNew, executeChild, proxyActivities, sleep, workflowInfo } from "@temporalio/workflow";
+import type { Activities } from "../activities/types.ts";
+import type { RunRef } from "../schemas/run.ts";
+import type { ScheduleRef } from "../schemas/schedule.ts";
+import { activityOptions } from "../temporal.config.ts";
+import { local } from "./activities.ts";
+import { announce, end } from "./ending.ts";
+import { endingOf } from "./failures.ts";
+import { pipeline } from "./pipeline.ts";
+
+const DUE = defineSearchAttributeKey("TemporalScheduledStartTime", "DATETIME");
+const HEARTBEAT_SECONDS = 15;
+const LOOK_AGAIN_SECONDS = 300;
+
+/** Gives why the run did not complete, or null. */
+async function runInTime(run: RunRef, deadlineSeconds: number): Promise<string | null> {
+  const options = { workflowId: run.id, memo: { ref: run }, workflowExecutionTimeout: 1000 * deadlineSeconds };
+  try {
+    await executeChild(pipeline, { args: [run], ...options });
+    return null;
+  } catch (failure) {
+    if (!(failure instanceof ChildWorkflowFailure && failure.cause instanceof TimeoutFailure))
+      return endingOf(failure).error;
+    const error = `The run passed its schedule's deadline of ${deadlineSeconds} s.`;
+    await end(run, { status: "failed", error });
+    return error;
+  }
+}
+
+/** One firing: a refresh, and then training where the schedule asks for it. */
+export async function scheduledRun(schedule: ScheduleRef): Promise<void> {
+  const { name, train, deadlineSeconds } = schedule;
+  const { beginScheduled, endTick } = proxyActivities<Activities["schedule"]>({
+    ...activityOptions("data", HEARTBEAT_SECONDS),
+    startToCloseTimeout: 1000 * deadlineSeconds,
+  });
+  const { typedSearchAttributes, startTime } = workflowInfo();
+  const due = (typedSearchAttributes.get(DUE) ?? startTime).toISOString();
+  let error: string | null = null;
+  try {
+    for (const command of train ? (["refresh", "train"] as const) : (["refresh"] as const)) {
+      const run = await beginScheduled(schedule, { command, due });
+      error = run && (await runInTime(run, deadlineSeconds));
+      if (error !== null) break;
+    }
+  } catch (failure) {
+    // There is no run to report this one.
+    error = endingOf(failure).error ?? "";
+    await announce({
+      event: "failed",
+      run: null,
+      schedule: name,
+      cause: error,
+      next: `hopsmith schedule trigger ${name}`,
+    });
+  }
+  await endTick(schedule, due, error);
+}
+
+/** Apart from the firings, since a schedule that is stuck or paused has none. */
+export async function watchFreshness(schedule: ScheduleRef): Promise<void> {
+  const { notice, nextLookSeconds } = await local
+    .checkFreshness(schedule)
+    .catch(() => ({ notice: null, nextLookSeconds: LOOK_AGAIN_SECONDS }));
+  if (nextLookSeconds === null) return;
+  await announce(notice);
+  await sleep(Math.ceil(1000 * nextLookSeconds));
+  await continueAsNew<typeof watchFreshness>(schedule);
+}
