@@ -1,5 +1,5 @@
 // What a worker does around every activity: heartbeats, a line in its log, and failures that say where they happened.
-import { cancellationSignal, log } from "@temporalio/activity";
+import { log } from "@temporalio/activity";
 import { ApplicationFailure } from "@temporalio/common";
 import { thisAttempt } from "../activities/run/trouble.ts";
 import { isLaterRelease, RELEASE } from "../lib/release.ts";
@@ -7,7 +7,7 @@ import { withoutSecrets } from "../lib/secrets.ts";
 import { explainingFullDisk } from "../lib/tools/disk.ts";
 import { CapReached, InputError, NewerFormat } from "../schemas/errors.ts";
 import type { Home } from "../schemas/run.ts";
-import { type Pacemaker, withHeartbeat } from "./heartbeat.ts";
+import { attemptSignal, type Pacemaker, withHeartbeat } from "./heartbeat.ts";
 
 /** This worker cannot do work that another may. */
 export class Unfit extends Error {}
@@ -33,7 +33,7 @@ function failureOf(error: Error): ApplicationFailure {
 export function withPlainFailures(activity: Activity): Activity {
   return (...args) =>
     activity(...args).catch((error: unknown) => {
-      const { aborted, reason } = cancellationSignal();
+      const { aborted, reason } = attemptSignal();
       const explained = explainingFullDisk(error);
       throw aborted ? reason : failureOf(explained instanceof Error ? explained : new Error(String(explained)));
     });

@@ -1,11 +1,12 @@
 // A worker's hold on one device: one engine, which sampling and training take in turns.
-import { cancellationSignal, metricMeter } from "@temporalio/activity";
+import { metricMeter } from "@temporalio/activity";
 import pLimit from "p-limit";
 import { runtimeOf } from "../lib/policy/resolve.ts";
 import { InputError } from "../schemas/errors.ts";
 import { type Device, EngineSettings } from "../schemas/settings-engine.ts";
 import { Unfit, wrapEach } from "./attempts.ts";
 import { type EngineProcess, engineProcess } from "./engine-client.ts";
+import { attemptSignal } from "./heartbeat.ts";
 
 /** What an activity on a device's queue leaves in Temporal's history. The rest of its time went on other things. */
 export interface Usage {
@@ -36,16 +37,16 @@ export interface HeldDevice {
 /** With `watched`, a failure of the engine is followed by a look at whether the device still works. */
 export function holdDevice(device: Device, watched: boolean): HeldDevice {
   // It starts on first use, so a device with no work costs no process.
-  const engine = engineProcess(cancellationSignal);
+  const engine = engineProcess(attemptSignal);
   const turn = pLimit(1);
 
   async function use(work: () => Promise<unknown>): Promise<Usage> {
-    cancellationSignal().throwIfAborted();
+    attemptSignal().throwIfAborted();
     const [seconds, failures] = [engine.busySeconds(), engine.failures()];
     try {
       await work();
     } catch (error) {
-      if (watched && engine.failures() > failures && !cancellationSignal().aborted)
+      if (watched && engine.failures() > failures && !attemptSignal().aborted)
         await checkDevice(device).catch(({ message }: Error) => Promise.reject(new Unfit(message)));
       throw error;
     }

@@ -9,16 +9,14 @@ let client: Promise<Client> | undefined;
 async function standIn({ taskToken, attempt }: Beat): Promise<void> {
   // Most workers never need it.
   client ??= import("./cluster.ts").then(({ clientOf }) => clientOf(workerData));
-  await (await client).activity.heartbeat(Buffer.from(taskToken, "base64"), attempt);
+  await (await client).activity.heartbeat(Buffer.from(taskToken, "base64"), attempt).catch(({ name }: Error) => {
+    if (name === "ActivityNotFoundError" || name === "ActivityCancelledError") parentPort?.postMessage(taskToken);
+  });
 }
 
 parentPort?.on("message", (beat: Beat) => {
   clearInterval(timers.get(beat.taskToken));
   timers.delete(beat.taskToken);
-  // The event loop learns of a cancellation from its own next beat.
-  if (beat.attempt)
-    timers.set(
-      beat.taskToken,
-      setInterval(() => standIn(beat).catch(() => undefined), beat.timeoutMs / 4),
-    );
+  if (beat.attempt) timers.set(beat.taskToken, setInterval(standIn, beat.timeoutMs / 4, beat));
+  if (beat.inDoubt) void standIn(beat);
 });

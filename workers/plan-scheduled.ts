@@ -2,10 +2,10 @@
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { cancellationSignal } from "@temporalio/activity";
 import { InputError } from "../schemas/errors.ts";
 import type { ScheduledRequest } from "../schemas/schedule.ts";
 import type { LakeSettings } from "../schemas/settings-data.ts";
+import { attemptSignal } from "./heartbeat.ts";
 
 export interface Order extends ScheduledRequest {
   name: string;
@@ -20,7 +20,7 @@ const BAD_INPUT = 2;
 export async function planInFolder(folder: string, order: Order): Promise<boolean> {
   const args = [BIN, "schedule", "plan", JSON.stringify(order), "--json"];
   try {
-    const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: folder, signal: cancellationSignal() });
+    const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: folder, signal: attemptSignal() });
     return JSON.parse(stdout).planned;
   } catch (error) {
     const { code, signal, stderr = "" } = error as { code?: number | string; signal?: string; stderr?: string };

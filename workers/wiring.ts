@@ -1,5 +1,4 @@
 // The one place where each seam gets its implementation.
-import { cancellationSignal } from "@temporalio/activity";
 import type { Dependencies } from "../activities/dependencies.ts";
 import type { Calls } from "../lib/calls/calls.ts";
 import { openCalls } from "../lib/calls/open.ts";
@@ -28,6 +27,7 @@ import type { Teacher } from "../lib/teacher/teacher.ts";
 import { openVllm } from "../lib/vllm/open.ts";
 import type { Home } from "../schemas/run.ts";
 import type { EngineSettings } from "../schemas/settings-engine.ts";
+import { attemptSignal } from "./heartbeat.ts";
 import { planInFolder } from "./plan-scheduled.ts";
 
 /** What a worker knows better than the run does. */
@@ -86,8 +86,7 @@ export function wire(
     search,
     teacher,
     openLake: lakeOf,
-    openRun: async (ref) =>
-      Run.open(await lakeOf(ref), ref.id, { project: folderOf(ref), signal: cancellationSignal() }),
+    openRun: async (ref) => Run.open(await lakeOf(ref), ref.id, { project: folderOf(ref), signal: attemptSignal() }),
     planScheduled(schedule, request) {
       const folder = folderOf(schedule);
       const order = {

@@ -5,7 +5,7 @@ import { mkdir } from "node:fs/promises";
 import { promisify } from "node:util";
 import { inRepository } from "./repository.ts";
 
-const BIN = inRepository("dist/scripts/hopsmith.js");
+export const BIN = inRepository("dist/scripts/hopsmith.js");
 
 export async function hopsmith<T>(folder: string, ...args: string[]): Promise<T> {
   const { stdout } = await promisify(execFile)(process.execPath, [BIN, ...args, "--json"], {

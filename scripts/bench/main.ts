@@ -1,6 +1,8 @@
 // npm run bench -- NAME: prints one JSON object as its last line, and exits with 1 where the benchmark fails.
 import type { Benchmark } from "./benchmark.ts";
+import { chaos } from "./chaos/chaos.ts";
 import { data } from "./data/data.ts";
+import { endurance } from "./endurance/endurance.ts";
 import { datasets } from "./export/datasets.ts";
 import { exported } from "./export/export.ts";
 import { lake } from "./lake/lake.ts";
@@ -11,8 +13,10 @@ import { recipe } from "./training/recipe.ts";
 import { wiki } from "./training/wiki.ts";
 
 const BENCHMARKS: Record<string, Benchmark> = {
+  chaos,
   data,
   datasets,
+  endurance,
   export: exported,
   lake,
   parity,

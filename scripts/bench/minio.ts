@@ -6,7 +6,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { S3 } from "@aws-sdk/client-s3";
+import { BucketAlreadyOwnedByYou, S3 } from "@aws-sdk/client-s3";
 import { findProgram } from "../../lib/tools/conda.ts";
 
 export interface Minio {
@@ -14,10 +14,14 @@ export interface Minio {
   bucket: string;
   /** Credentials, for `vi.stubEnv` or a child process. */
   env: Record<string, string>;
+  kill(): Promise<void>;
+  /** With the same objects, at the same address. */
+  restart(secret?: string): Promise<void>;
   stop(): Promise<void>;
 }
 
 const BUCKET = "hopsmith";
+const USER = "hopsmith";
 const START_ATTEMPTS = 600;
 
 export async function freePort(): Promise<number> {
@@ -26,6 +30,62 @@ export async function freePort(): Promise<number> {
   const { port } = server.address() as AddressInfo;
   await once(server.close(), "close");
   return port;
+}
+
+/** Resolves once the bucket is there, with the function that kills the server. */
+async function launch(program: string, folder: string, address: string, secret: string): Promise<() => Promise<void>> {
+  const server = spawn(
+    program,
+    ["server", join(folder, "data"), "--address", address, "--certs-dir", join(folder, "certs"), "--quiet"],
+    {
+      stdio: ["ignore", "ignore", "pipe"],
+      env: {
+        HOME: folder,
+        MINIO_ROOT_USER: USER,
+        MINIO_ROOT_PASSWORD: secret,
+        MINIO_UPDATE: "off",
+        MINIO_BROWSER: "off",
+        MINIO_CALLHOME_ENABLE: "off",
+      },
+    },
+  );
+  let log = "";
+  server.stderr.on("data", (text) => {
+    log += text;
+  });
+  const exited = once(server, "exit");
+  const signal = (): boolean => server.kill("SIGKILL");
+  process.once("exit", signal);
+  async function kill(): Promise<void> {
+    process.off("exit", signal);
+    signal();
+    await exited;
+  }
+
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  const credentials = { accessKeyId: USER, secretAccessKey: secret };
+  const client = new S3({
+    endpoint: `http://${address}`,
+    credentials,
+    region: "us-east-1",
+    forcePathStyle: true,
+    maxAttempts: 1,
+  });
+  for (let attempt = 1; ; attempt++) {
+    try {
+      await client.createBucket({ Bucket: BUCKET });
+      break;
+    } catch (cause) {
+      if (cause instanceof BucketAlreadyOwnedByYou) break;
+      if (server.exitCode !== null || attempt === START_ATTEMPTS) {
+        await kill();
+        throw new Error(`MinIO did not start: ${log}`, { cause });
+      }
+      await sleep(100);
+    }
+  }
+  client.destroy();
+  return kill;
 }
 
 /** A real MinIO on loopback with one empty bucket; undefined where there is none to be had, except in CI. */
@@ -39,59 +99,29 @@ export async function startMinio(): Promise<Minio | undefined> {
   }
   const folder = await mkdtemp(join(tmpdir(), "hopsmith-minio-"));
   const address = `127.0.0.1:${await freePort()}`;
-  const credentials = { accessKeyId: "hopsmith", secretAccessKey: randomUUID() };
-  const server = spawn(
-    program,
-    ["server", join(folder, "data"), "--address", address, "--certs-dir", join(folder, "certs"), "--quiet"],
-    {
-      stdio: ["ignore", "ignore", "pipe"],
-      env: {
-        HOME: folder,
-        MINIO_ROOT_USER: credentials.accessKeyId,
-        MINIO_ROOT_PASSWORD: credentials.secretAccessKey,
-        MINIO_UPDATE: "off",
-        MINIO_BROWSER: "off",
-        MINIO_CALLHOME_ENABLE: "off",
-      },
-    },
-  );
-  let log = "";
-  server.stderr.on("data", (text) => {
-    log += text;
-  });
-  const exited = once(server, "exit");
-  const kill = (): boolean => server.kill("SIGKILL");
-  process.once("exit", kill);
-
-  async function stop(): Promise<void> {
-    process.off("exit", kill);
-    kill();
-    await exited;
+  const secret = randomUUID();
+  let kill = await launch(program, folder, address, secret).catch(async (error: unknown) => {
     await rm(folder, { recursive: true, force: true });
-  }
-
-  const endpoint = `http://${address}`;
-  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
-  const client = new S3({ endpoint, credentials, region: "us-east-1", forcePathStyle: true, maxAttempts: 1 });
-  for (let attempt = 1; ; attempt++) {
-    try {
-      await client.createBucket({ Bucket: BUCKET });
-      break;
-    } catch (cause) {
-      if (server.exitCode !== null || attempt === START_ATTEMPTS) {
-        await stop();
-        throw new Error(`MinIO did not start: ${log}`, { cause });
-      }
-      await sleep(100);
-    }
-  }
-  client.destroy();
-  const env = {
-    AWS_ACCESS_KEY_ID: credentials.accessKeyId,
-    AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
-    AWS_SESSION_TOKEN: "",
-    AWS_PROFILE: "",
-    AWS_EC2_METADATA_DISABLED: "true",
+    throw error;
+  });
+  return {
+    endpoint: `http://${address}`,
+    bucket: BUCKET,
+    env: {
+      AWS_ACCESS_KEY_ID: USER,
+      AWS_SECRET_ACCESS_KEY: secret,
+      AWS_SESSION_TOKEN: "",
+      AWS_PROFILE: "",
+      AWS_EC2_METADATA_DISABLED: "true",
+    },
+    kill: () => kill(),
+    async restart(newSecret = secret) {
+      await kill();
+      kill = await launch(program, folder, address, newSecret);
+    },
+    async stop() {
+      await kill();
+      await rm(folder, { recursive: true, force: true });
+    },
   };
-  return { endpoint, bucket: BUCKET, env, stop };
 }

@@ -17,7 +17,7 @@ export interface Load {
   busy: number;
 }
 
-function completion({ text, json, searches = [] }: Reply): object {
+export function completion({ text, json, searches = [] }: Reply): object {
   const tool_calls = searches.map((query, place) => ({
     id: `call-${place}`,
     type: "function",

@@ -1,0 +1,137 @@
+// Runs under seeded faults, each compared with an undisturbed run.
+import { range, sum } from "../../../lib/collections.ts";
+import { randomStream, shuffled } from "../../../lib/random.ts";
+import type { Benchmark } from "../benchmark.ts";
+import { busyWorker, FAULTS, until } from "./faults.ts";
+import { type Rig, withRig } from "./rig.ts";
+import { type Size, Trial } from "./trial.ts";
+
+const FULL = { size: { seeds: 80, steps: 6 }, leastFaults: 50, rounds: 2 };
+const SHORT = { size: { seeds: 30, steps: 2 }, leastFaults: Object.keys(FAULTS).length, rounds: 1 };
+/** The least that the settings allow, so that more faults fit in the time. */
+const HEARTBEAT_SECONDS = 5;
+const RESTARTS = 3;
+const MOST_RECOVERY_SECONDS = 30;
+
+/** How far a run has got, in each of its two phases. */
+const placeOf = ({ model, finished }: Rig): Record<"calls" | "engine", number> => ({
+  calls: model.served.size,
+  engine: finished.filter(({ queue }) => queue?.includes("cpu")).length,
+});
+type Place = ReturnType<typeof placeOf>;
+
+interface Outcome {
+  prints: Record<string, string>;
+  place: Place;
+  repeatedCalls: number;
+}
+
+async function play<T>(
+  rig: Rig,
+  size: Size,
+  heartbeat: number | undefined,
+  disturb: (trial: Trial) => Promise<T>,
+): Promise<Outcome & { seen: T }> {
+  const trial = await Trial.start(rig, size, heartbeat);
+  try {
+    const seen = await disturb(trial);
+    return { seen, prints: await trial.fingerprints(), place: placeOf(rig), repeatedCalls: rig.model.repeats };
+  } finally {
+    await trial.close();
+  }
+}
+
+/** Each kind `rounds` times, at seeded places. The last part of each phase is left, so that a late fault still meets work. */
+async function strikeAll(
+  trial: Trial,
+  whole: Place,
+  rounds: number,
+  seed: number,
+): Promise<{ name: string; callsInFlight: number }[]> {
+  const random = randomStream("chaos", seed);
+  const names = shuffled(
+    range(rounds).flatMap(() => Object.keys(FAULTS)),
+    "chaos",
+    seed,
+  );
+  const planned = names.map((name) => {
+    const { during } = FAULTS[name];
+    const phase = during === "either" ? (random() < 0.4 ? "calls" : "engine") : during;
+    return { name, phase, at: 1 + Math.floor(0.6 * random() * whole[phase]), share: random() };
+  });
+  const struck = [];
+  for (const { name, phase, at, share } of planned.sort((a, b) => a.phase.localeCompare(b.phase) || a.at - b.at)) {
+    const isTooLate = (): boolean => FAULTS[name].during === "calls" && placeOf(trial.rig).calls >= whole.calls;
+    if (!(await until(trial, () => placeOf(trial.rig)[phase] >= at)) || isTooLate()) continue;
+    console.error(`  ${name}, at ${placeOf(trial.rig)[phase]} of ${whole[phase]} in ${phase}`);
+    const strike = await FAULTS[name].strike(trial, share);
+    if (strike) struck.push({ name, ...strike });
+  }
+  return struck;
+}
+
+/** With one worker and the default timeout: from its restart to the end of the activity that it was killed in. */
+async function timeRecoveries(trial: Trial): Promise<number[]> {
+  const { workers, finished } = trial.rig;
+  const seconds: number[] = [];
+  while (seconds.length < RESTARTS && (await busyWorker(trial, /cpu/))) {
+    await workers[0].kill();
+    const [before, restartedAt] = [finished.length, performance.now()];
+    await workers[0].start();
+    // The kill may fall between two activities, and then any next one shows that work goes on.
+    if (await until(trial, () => finished.slice(before).some(({ attempt }, place) => Number(attempt) > 1 || place > 4)))
+      seconds.push(Math.round((performance.now() - restartedAt) / 100) / 10);
+  }
+  return seconds;
+}
+
+export async function measureChaos(isShort: boolean): ReturnType<Benchmark["run"]> {
+  const { size, leastFaults, rounds } = isShort ? SHORT : FULL;
+  return withRig(async (rig) => {
+    const calm = await play(rig, size, HEARTBEAT_SECONDS, async () => undefined);
+    const [outcomes, struck]: [Outcome[], Awaited<ReturnType<typeof strikeAll>>] = [[], []];
+    for (let seed = 0; seed === 0 || (!isShort && struck.length < leastFaults); seed++) {
+      console.error(`Seed ${seed}, after ${struck.length} faults:`);
+      const outcome = await play(rig, size, HEARTBEAT_SECONDS, (trial) => strikeAll(trial, calm.place, rounds, seed));
+      outcomes.push(outcome);
+      struck.push(...outcome.seen);
+    }
+    const repeatedCalls = sum(outcomes.map((outcome) => outcome.repeatedCalls));
+    let recoverySeconds: number[] = [];
+    if (!isShort) {
+      await rig.workers[1].kill();
+      const alone = await play(rig, size, undefined, timeRecoveries);
+      outcomes.push(alone);
+      recoverySeconds = alone.seen;
+    }
+    const differing = outcomes.flatMap(({ prints }) =>
+      Object.keys(calm.prints).filter((name) => prints[name] !== calm.prints[name]),
+    );
+    const callsInFlight = sum(struck.map((strike) => strike.callsInFlight));
+    return {
+      passed:
+        differing.length === 0 &&
+        repeatedCalls <= callsInFlight &&
+        recoverySeconds.every((seconds) => seconds <= MOST_RECOVERY_SECONDS),
+      runs: outcomes.length,
+      faults: struck.length,
+      byKind: Object.fromEntries(
+        Object.keys(FAULTS).map((kind) => [kind, struck.filter(({ name }) => name === kind).length]),
+      ),
+      mismatches: differing.length,
+      differing,
+      compared: calm.prints,
+      callsARun: calm.place.calls,
+      repeatedCalls,
+      repeatedUndisturbed: calm.repeatedCalls,
+      callsInFlight,
+      recoverySeconds,
+    };
+  });
+}
+
+export const chaos: Benchmark = {
+  summary: "the whole DAG on two workers and MinIO under seeded faults, against an undisturbed run; Linux only",
+  flags: ["--short"],
+  run: (flags) => measureChaos(flags.includes("--short")),
+};

@@ -1,0 +1,115 @@
+// Each fault strikes, lasts a while, and is mended as an operator or a supervisor would mend it.
+import { setTimeout as sleep } from "node:timers/promises";
+import { findDaemon } from "../../../workers/embedded/daemon.ts";
+import { ensureTemporal } from "../../../workers/embedded/temporal.ts";
+import type { Trouble } from "./model-server.ts";
+import type { Trial } from "./trial.ts";
+import type { WorkerProcess } from "./worker-process.ts";
+
+export interface Strike {
+  /** Requests that were unanswered or unstored while it lasted, of those that it could cut off. */
+  callsInFlight: number;
+}
+
+export interface Fault {
+  /** When it can do harm: while the model is called, while the engine works, or at either time. */
+  during: "calls" | "engine" | "either";
+  /** `share` is seeded, between 0 and 1. Undefined where it met nothing, and so does not count. */
+  strike(trial: Trial, share: number): Promise<Strike | undefined>;
+}
+
+const HARMLESS: Strike = { callsInFlight: 0 };
+
+export async function until(trial: Trial, condition: () => boolean | Promise<boolean>): Promise<boolean> {
+  while (!trial.isOver && !(await condition())) await sleep(25);
+  return !trial.isOver;
+}
+
+/** Waits for a worker that holds an activity. */
+export async function busyWorker(trial: Trial, queue = /./): Promise<WorkerProcess | undefined> {
+  let found: WorkerProcess | undefined;
+  await until(trial, async () => {
+    const tasks = (await trial.inProgress()).filter((task) => queue.test(task.queue));
+    found = trial.rig.workers.find(({ pid }) => tasks.some(({ worker }) => worker?.startsWith(`${pid}@`)));
+    return found !== undefined;
+  });
+  return found;
+}
+
+const between = (least: number, most: number, share: number): Promise<void> =>
+  sleep(1000 * (least + share * (most - least)));
+
+function modelFault(trouble: Trouble, longest: number): Fault {
+  return {
+    during: "calls",
+    async strike(trial, share) {
+      const { model } = trial.rig;
+      const before = model.troubled;
+      model.trouble = trouble;
+      await until(trial, () => model.troubled > before);
+      await between(0.2, longest, share);
+      model.trouble = undefined;
+      return model.troubled > before ? HARMLESS : undefined;
+    },
+  };
+}
+
+export const FAULTS: Record<string, Fault> = {
+  "kill worker": {
+    during: "either",
+    async strike(trial) {
+      const worker = await busyWorker(trial);
+      if (!worker) return undefined;
+      await worker.kill();
+      const callsInFlight = await trial.callsInFlight();
+      await worker.start();
+      return { callsInFlight };
+    },
+  },
+  "kill engine": {
+    during: "engine",
+    strike: async (trial) => ((await (await busyWorker(trial, /cpu/))?.killEngine()) ? HARMLESS : undefined),
+  },
+  "kill Temporal": {
+    during: "either",
+    async strike(trial, share) {
+      const { temporalFolder } = trial.rig;
+      process.kill(Number((await findDaemon(temporalFolder, "temporal"))?.pid), "SIGKILL");
+      await between(0.5, 6, share);
+      await ensureTemporal(temporalFolder, { binary: null });
+      // It is on its return that the server takes activities away from workers that it has not heard from.
+      return { callsInFlight: await trial.callsInFlight() };
+    },
+  },
+  "kill command": {
+    during: "either",
+    async strike(trial) {
+      await trial.killAndResumeCommand();
+      return HARMLESS;
+    },
+  },
+  "MinIO away": {
+    during: "either",
+    async strike({ rig: { minio } }, share) {
+      await minio.kill();
+      await between(1, 10, share);
+      await minio.restart();
+      return HARMLESS;
+    },
+  },
+  "freeze worker": {
+    during: "either",
+    async strike(trial, share) {
+      const worker = await busyWorker(trial);
+      if (!worker) return undefined;
+      worker.signal("SIGSTOP");
+      const callsInFlight = await trial.callsInFlight();
+      await between(6, 10, share);
+      worker.signal("SIGCONT");
+      return { callsInFlight };
+    },
+  },
+  "429s": modelFault(429, 3),
+  "500s": modelFault(500, 6),
+  hangs: modelFault("hang", 2),
+};

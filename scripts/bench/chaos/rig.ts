@@ -1,0 +1,57 @@
+// A small cluster on loopback: Temporal, MinIO, a model server, and workers that share nothing else.
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { range } from "../../../lib/collections.ts";
+import { generateSampleCorpus } from "../../../lib/sample/corpus.ts";
+import { openBm25 } from "../../../lib/search/bm25.ts";
+import { extractiveTeacher } from "../../../lib/teacher/extractive/teacher.ts";
+import { ensureTemporal, stopTemporal } from "../../../workers/embedded/temporal.ts";
+import { writeCorpus } from "../data/nights.ts";
+import { standIn } from "../data/stand-in.ts";
+import { type Minio, startMinio } from "../minio.ts";
+import { ModelServer } from "./model-server.ts";
+import { type LogLine, WorkerProcess } from "./worker-process.ts";
+
+export interface Rig {
+  /** The command line's. */
+  folder: string;
+  corpus: string;
+  temporalFolder: string;
+  address: string;
+  minio: Minio;
+  model: ModelServer;
+  modelUrl: string;
+  workers: WorkerProcess[];
+  /** The activities that the workers have finished. */
+  finished: LogLine[];
+}
+
+const ENTITIES = 200;
+
+export async function withRig<T>(use: (rig: Rig) => Promise<T>): Promise<T> {
+  const minio = await startMinio();
+  if (!minio) throw new Error("This needs MinIO.");
+  Object.assign(process.env, minio.env);
+  const root = await mkdtemp(join(tmpdir(), "hopsmith-chaos-"));
+  const [folder, temporalFolder] = [join(root, "project"), join(root, "temporal")];
+  const { documents } = generateSampleCorpus({ entities: ENTITIES });
+  const search = await openBm25(documents);
+  const teacher = extractiveTeacher(documents, search);
+  const model = new ModelServer((request) => standIn(teacher, request));
+  const [workers, finished]: [WorkerProcess[], LogLine[]] = [[], []];
+  try {
+    await mkdir(folder);
+    const { address } = await ensureTemporal(temporalFolder, { binary: null });
+    for (const number of range(2))
+      workers.push(new WorkerProcess(join(root, `worker-${number}`), address, (line) => finished.push(line)));
+    await Promise.all(workers.map((worker) => worker.start()));
+    const [corpus, modelUrl] = [await writeCorpus(folder, documents), await model.start()];
+    return await use({ folder, corpus, temporalFolder, address, minio, model, modelUrl, workers, finished });
+  } finally {
+    await Promise.all([...workers.map((worker) => worker.kill()), stopTemporal(temporalFolder), minio.stop()]);
+    model.stop();
+    search.close();
+    await rm(root, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,122 @@
+// One run of the whole DAG on the rig, in a lake of its own.
+import { type ChildProcess, execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { stringify } from "yaml";
+import { type Lake, openLake } from "../../../lib/lake/lake.ts";
+import { queryLake } from "../../../lib/lake/query.ts";
+import { VIEWS } from "../../../lib/lake/views.ts";
+import { stableId } from "../../../lib/random.ts";
+import { Run } from "../../../lib/runs/run.ts";
+import { summarize } from "../../../lib/runs/summary.ts";
+import { EMBEDDED_NAMESPACE } from "../../../temporal.config.ts";
+import { withClient } from "../../../workers/cluster.ts";
+import { type Pending, pendingWork } from "../../launch/pending.ts";
+import { findWorkflow } from "../../launch/workflow.ts";
+import { BIN } from "../command-line.ts";
+import { STAND_IN_MIX } from "../data/stand-in.ts";
+import type { Rig } from "./rig.ts";
+
+const ID = "chaos";
+/** They say when and how often things were done, which faults do change. */
+const UNCOMPARED = { views: ["runs", "calls"], column: "done_at" };
+
+export interface Size {
+  seeds: number;
+  steps: number;
+}
+
+function settingsOf({ corpus, address, modelUrl }: Rig, { seeds, steps }: Size, heartbeatSeconds?: number): object {
+  return {
+    corpus,
+    policy: "tiny",
+    temporal: { address, heartbeatSeconds },
+    endpoints: { local: { url: modelUrl, concurrency: 8, timeoutSeconds: 4 } },
+    teacher: { model: "local/stand-in" },
+    tiny: { pretrainSteps: 10 },
+    questions: { limit: seeds, batch: 10, minSources: 1, testShare: 0.2 },
+    rubrics: { calibrate: 2 },
+    mix: STAND_IN_MIX,
+    preference: { pairs: ["rules"], examples: 16, heldOut: 8, checkpointSteps: 1 },
+    sft: { examples: 24, checkpointSteps: 2 },
+    grpo: { epochs: 2, steps, prompts: 4, groupSize: 4, references: 2, groupsPerActivity: 2, shards: 2 },
+    eval: { questions: 4, guardrails: [] },
+  };
+}
+
+export class Trial {
+  isOver = false;
+  private command: ChildProcess | undefined;
+  private ending: Promise<string | undefined> = Promise.resolve(undefined);
+
+  private constructor(
+    readonly rig: Rig,
+    readonly lake: Lake,
+  ) {}
+
+  /** With no `heartbeatSeconds`, the default applies. */
+  static async start(rig: Rig, size: Size, heartbeatSeconds?: number): Promise<Trial> {
+    const lake = { url: `s3://${rig.minio.bucket}/${randomUUID()}`, endpoint: rig.minio.endpoint, region: null };
+    await writeFile(join(rig.folder, "hopsmith.yaml"), stringify({ ...settingsOf(rig, size, heartbeatSeconds), lake }));
+    rig.finished.length = 0;
+    rig.model.served.clear();
+    const trial = new Trial(rig, await openLake(lake, rig.folder));
+    trial.launch("run", "--id", ID);
+    return trial;
+  }
+
+  private launch(...args: string[]): void {
+    this.ending = new Promise((resolve) => {
+      this.command = execFile(process.execPath, [BIN, ...args], { cwd: this.rig.folder }, (error, stdout, stderr) => {
+        this.isOver = error?.signal !== "SIGKILL";
+        resolve(error ? `${stderr}${stdout}` : undefined);
+      });
+    });
+  }
+
+  /** As an operator would after a lost terminal. */
+  async killAndResumeCommand(): Promise<void> {
+    this.command?.kill("SIGKILL");
+    await this.ending;
+    if (this.isOver) return;
+    this.launch("resume", ID);
+    // A command that starts while the lake is away says so and exits, so no other fault may come before it has joined.
+    await Promise.race([once(this.command?.stderr as Readable, "data"), this.ending]);
+  }
+
+  /** The activities that workers hold now. */
+  async inProgress(): Promise<Pending[]> {
+    const pending = await withClient({ address: this.rig.address, namespace: EMBEDDED_NAMESPACE }, async (client) => {
+      const workflow = await findWorkflow(client, ID);
+      return workflow ? pendingWork(client, workflow) : [];
+    });
+    return pending.filter(({ worker }) => worker !== null);
+  }
+
+  /** Requests that the model server has worked on, and whose replies are not in the lake. */
+  async callsInFlight(): Promise<number> {
+    const served = this.rig.model.served.size;
+    return Math.max(0, served - (await this.lake.store.list("calls/")).length);
+  }
+
+  /** Waits for the end, and gives a hash of each view's rows and of each model's weights. */
+  async fingerprints(): Promise<Record<string, string>> {
+    const failure = await this.ending;
+    if (failure) throw new Error(`A run did not complete:\n${failure}`);
+    const prints = { ...(await summarize(await Run.open(this.lake, ID))).weights };
+    for (const { name } of VIEWS.filter((view) => !UNCOMPARED.views.includes(view.name))) {
+      const { rows } = await queryLake(this.lake, `FROM ${name}`);
+      const texts = rows.map((row) => JSON.stringify({ ...row, [UNCOMPARED.column]: undefined }));
+      prints[`rows of ${name}`] = `${rows.length} ${stableId(texts.sort().join("\n"))}`;
+    }
+    return prints;
+  }
+
+  async close(): Promise<void> {
+    this.command?.kill("SIGKILL");
+    await this.lake.close();
+  }
+}
