@@ -1,7 +1,8 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-const isLong = ({ moduleId }: TestSpecification): number => Number(/pipeline\/(learning|run|workers)\./.test(moduleId));
+const isLong = ({ moduleId }: TestSpecification): number =>
+  Number(/pipeline\/(learning|run|workers)\.|operations\/(chaos|crashes|schedule)\./.test(moduleId));
 
 /** A long file that starts late leaves one core idle at the end. */
 class LongestFirst extends BaseSequencer {

@@ -53,6 +53,14 @@ test("D4: a failing request is sent four times in all, and only its own item is 
   expect(server.requests).toHaveLength(8);
 });
 
+test("a server that has been answering may fail for longer, and no item is lost", async () => {
+  const server = await testServer((_, { requests }) =>
+    requests.length > 1 && requests.length <= 5 ? error(500, "Down") : "fine",
+  );
+  const { say } = await activity(server);
+  expect([await say(0), await say(1)]).toEqual(["fine", "fine"]);
+});
+
 test("a server that is still loading its model is waited for", async () => {
   const server = await testServer((_, { requests }) => (requests.length <= 4 ? error(503, "Loading model") : "fine"));
   expect(await (await activity(server)).say(0)).toBe("fine");

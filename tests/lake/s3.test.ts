@@ -1,11 +1,13 @@
 import { once } from "node:events";
-import { readdirSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { openLake } from "../../lib/lake/lake.ts";
 import { queryLake, viewsSql } from "../../lib/lake/query.ts";
 import { InputError } from "../../schemas/errors.ts";
+import { LakeSettings } from "../../schemas/settings-data.ts";
 import { freePort, type Minio } from "../../scripts/bench/minio.ts";
 import { minioForFile, onMinio, publishDocuments, question, refusal, scratchFolder, testLake } from "./fixtures.ts";
 
@@ -83,6 +85,42 @@ describe.skipIf(!minio)("on MinIO", () => {
     withEnv(Object.fromEntries(["ACCESS_KEY_ID", ...otherSources].map((name) => [`AWS_${name}`, ""])));
     withEnv({ AWS_SHARED_CREDENTIALS_FILE: none, AWS_CONFIG_FILE: none });
     expect(await refusal(testLake(onMinio(minio)))).toContain("No credentials");
+  });
+
+  test("O11: credentials rotate between two queries, and both work", async () => {
+    const file = join(scratchFolder(), "credentials");
+    const issue = (secret: string) =>
+      writeFileSync(file, `[default]\naws_access_key_id = hopsmith\naws_secret_access_key = ${secret}\n`);
+    issue(minio.env.AWS_SECRET_ACCESS_KEY);
+    withEnv({ AWS_ACCESS_KEY_ID: "", AWS_SHARED_CREDENTIALS_FILE: file, AWS_CONFIG_FILE: `${file}.none` });
+    const lake = await testLake(onMinio(minio));
+    await lake.publish("questions", "set", [await lake.writePart("questions", [question("q")])], { runId: null });
+    const count = async () => (await queryLake(lake, "SELECT count(*) AS n FROM questions")).rows;
+    expect(await count()).toEqual([{ n: 1 }]);
+    onTestFinished(() => minio.restart());
+    await minio.restart("the-rotated-secret");
+    expect(await refusal(count())).toContain("refused the credentials");
+    issue("the-rotated-secret");
+    expect(await count()).toEqual([{ n: 1 }]);
+  });
+
+  test("a worker's lake waits out an outage, even one that it starts in, and names one that lasts too long", async () => {
+    const notices: string[] = [];
+    const open = (seconds: number) =>
+      openLake(LakeSettings.parse(onMinio(minio)), scratchFolder(), {
+        seconds,
+        fromTheStart: true,
+        onWait: (notice) => notices.push(notice),
+      });
+    await minio.kill();
+    expect(await refusal(open(0))).toContain("ECONNREFUSED");
+    const written = open(600).then(async (lake) => {
+      onTestFinished(lake.close);
+      return lake.store.putIfAbsent("late", "at last");
+    });
+    await vi.waitUntil(() => notices.length === 2, { timeout: 60_000 });
+    await minio.restart();
+    expect(await written).toBe(true);
   });
 
   test("a query fetches only the views that it names", async () => {

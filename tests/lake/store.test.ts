@@ -42,6 +42,14 @@ for (const { name, skip, open } of backends(await minioForFile())) {
       expect(await store.list("none/")).toEqual([]);
     });
 
+    test("tells each object's size and time", async () => {
+      const { store } = await open();
+      await store.put("a/b", "12345");
+      const [{ writtenAt, ...object }] = await store.inventory("a/");
+      expect(object).toEqual({ key: "a/b", bytes: 5 });
+      expect(writtenAt.getTime()).toBeLessThanOrEqual(Date.now());
+    });
+
     test("never shows half an object", async () => {
       const { store } = await open();
       const contents = ["a", "b"].map((letter) => letter.repeat(500_000));

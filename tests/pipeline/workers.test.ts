@@ -1,5 +1,5 @@
 // One project, whose sampling and training are left to worker processes in folders of their own.
-import { cpSync, existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Client, Connection } from "@temporalio/client";
@@ -10,11 +10,10 @@ import { TINY_FILES } from "../../lib/runs/policy.ts";
 import { Run } from "../../lib/runs/run.ts";
 import { AFTER_REFERENCES, forkRun } from "../../scripts/bench/speed/scale/fork.ts";
 import { finishedActivities } from "../../scripts/bench/speed/scale/history.ts";
-import { findTemporalBinary } from "../../workers/embedded/temporal-binary.ts";
 import { wire } from "../../workers/wiring.ts";
 import { minioForFile, onMinio, testLake } from "../lake/fixtures.ts";
 import { scratchFolder } from "../support/models.ts";
-import { project, QUICK } from "../support/project.ts";
+import { project, QUICK, writeShortHistoryServer } from "../support/project.ts";
 import { expectAgreement, stepsOf } from "./compare.ts";
 
 const minio = await minioForFile();
@@ -63,10 +62,7 @@ async function pendingQueue(id: string) {
 }
 
 beforeAll(async () => {
-  // This server asks for a fresh history after a step or two, so every run here continues as new.
-  const binary = await findTemporalBinary(null);
-  const shortHistories = "--dynamic-config-value=limit.historyCount.suggestContinueAsNew=30";
-  writeFileSync(join(home.folder, "temporal"), `#!/bin/sh\nexec "${binary}" "$@" ${shortHistories}\n`, { mode: 0o755 });
+  await writeShortHistoryServer(join(home.folder, "temporal"));
   ({ address } = await home.json("up"));
   await addWorker();
 });
@@ -74,12 +70,12 @@ beforeAll(async () => {
 test("a run waits for its device's queue, and `resume` moves it to another", async () => {
   const { stderr } = await home.run("train", "--id", "one", "--set", "engine.device=cuda", "--detach");
   expect(stderr).toContain(`hopsmith worker --queue cuda --address ${address}`);
-  expect(await vi.waitUntil(() => pendingQueue("one"), { timeout: 200_000 })).toBe("hopsmith-cuda");
+  expect(await vi.waitUntil(() => pendingQueue("one"), { timeout: 200_000 })).toBe("hopsmith-cuda-sampling");
 
   await home.json("resume", "one", "--set", "engine.device=cpu");
   const onEngine = (await finishedActivities(address, "one")).filter(({ engineSeconds }) => engineSeconds > 0);
   expect(new Set(onEngine.map(({ queue, worker }) => `${queue} ${worker}`))).toEqual(
-    new Set([`hopsmith-cpu ${workers[0].child.pid}`]),
+    new Set(["sampling", "training"].map((work) => `hopsmith-cpu-${work} ${workers[0].child.pid}`)),
   );
   expect(existsSync(folders[0].state)).toBe(false);
 });
@@ -163,10 +159,10 @@ describe("with a second worker", () => {
 });
 
 test("a worker with no address joins the folder's Temporal; SIGTERM and `down` each end a worker with 0", async () => {
-  const own = await home.worker("--queue", "data,webgpu", "--json");
+  const own = await home.worker("--queue", "data,sampling", "--json");
   workers[0].child.kill("SIGTERM");
   expect((await workers[0].ended).code).toBe(0);
   await home.json("down");
   const { code, stdout } = await own.ended;
-  expect([code, JSON.parse(stdout)]).toEqual([0, { address, queues: ["data", "webgpu"], threads: null }]);
+  expect([code, JSON.parse(stdout)]).toEqual([0, { address, queues: ["data", "sampling"], threads: null }]);
 });

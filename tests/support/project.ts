@@ -8,6 +8,7 @@ import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { afterAll, expect } from "vitest";
 import { stringify } from "yaml";
+import { findTemporalBinary } from "../../workers/embedded/temporal-binary.ts";
 
 const BIN = fileURLToPath(new URL("../../dist/scripts/hopsmith.js", import.meta.url));
 
@@ -25,14 +26,23 @@ export const QUICK = {
   temporal: { heartbeatSeconds: 8 },
 };
 
+/** For `vi.waitUntil` and `vi.waitFor`. */
+export const PATIENTLY = { timeout: 200_000, interval: 200 };
+
+/** A Temporal CLI whose server asks for a fresh history after a step or two, so that every run continues as new. */
+export async function writeShortHistoryServer(path: string) {
+  const flag = "--dynamic-config-value=limit.historyCount.suggestContinueAsNew=30";
+  writeFileSync(path, `#!/bin/sh\nexec "${await findTemporalBinary(null)}" "$@" ${flag}\n`, { mode: 0o755 });
+}
+
 export interface Outcome {
   code: number | null;
   stdout: string;
   stderr: string;
 }
 
-/** Call it outside a test. The folder and its services go when the suite ends. */
-export function project(settings?: object, env: NodeJS.ProcessEnv = {}) {
+/** Call it outside a test. The folder and its services go when the suite ends. `launcher` goes before each command. */
+export function project(settings?: object, env: NodeJS.ProcessEnv = {}, launcher: string[] = []) {
   const folder = mkdtempSync(join(tmpdir(), "hopsmith project "));
   const write = (name: string, text: string) => writeFileSync(join(folder, name), text);
   if (settings) write("hopsmith.yaml", stringify(settings));
@@ -41,7 +51,8 @@ export function project(settings?: object, env: NodeJS.ProcessEnv = {}) {
     let child!: ChildProcess;
     const ended = new Promise<Outcome>((resolve) => {
       const options = { cwd: folder, env: { ...process.env, ...env }, maxBuffer: 2 ** 26 };
-      child = execFile(process.execPath, [BIN, ...args], options, (_, stdout, stderr) =>
+      const [program, ...rest] = [...launcher, process.execPath, BIN, ...args];
+      child = execFile(program, rest, options, (_, stdout, stderr) =>
         resolve({ code: child.exitCode, stdout, stderr }),
       );
     });

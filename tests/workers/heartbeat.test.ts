@@ -7,10 +7,11 @@ import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } 
 import { afterAll, expect, onTestFinished, test } from "vitest";
 // The built client, because it starts the engine's built script.
 import { engineProcess } from "../../dist/workers/engine-client.js";
+import { startPacemaker } from "../../dist/workers/heartbeat.js";
 import { Run } from "../../lib/runs/run.ts";
 import { Settings } from "../../schemas/settings.ts";
 import { ensureTemporal, stopTemporal } from "../../workers/embedded/temporal.ts";
-import { withHeartbeat } from "../../workers/heartbeat.ts";
+import { attemptSignal, withHeartbeat } from "../../workers/heartbeat.ts";
 import { wire } from "../../workers/wiring.ts";
 import { testLake } from "../lake/fixtures.ts";
 import { RUNTIME, randomTokens, scratchFolder, smallModel } from "../support/models.ts";
@@ -23,14 +24,16 @@ afterAll(() => stopTemporal(state));
 const workflowsPath = fileURLToPath(new URL("./impatient.ts", import.meta.url));
 const workflowBundle = await bundleWorkflowCode({ workflowsPath, logger });
 
-/** Runs the activity under a heartbeat timeout of 2 s, with one retry. */
-async function underShortHeartbeat(work: () => Promise<unknown>) {
+/** Runs the activity under a heartbeat timeout of seconds, with one retry. */
+async function underShortHeartbeat(work: () => Promise<unknown>, seconds = 2) {
   const taskQueue = randomUUID();
   const [connection, native] = [await Connection.connect({ address }), await NativeConnection.connect({ address })];
   const worker = await Worker.create({ connection: native, taskQueue, workflowBundle, activities: { work } });
   try {
     const client = new Client({ connection });
-    return await worker.runUntil(client.workflow.execute("impatient", { taskQueue, workflowId: taskQueue }));
+    return await worker.runUntil(
+      client.workflow.execute("impatient", { taskQueue, workflowId: taskQueue, args: [seconds] }),
+    );
   } finally {
     await Promise.all([connection.close(), native.close()]);
   }
@@ -64,6 +67,23 @@ test("O5: a native step of 6 s or more ends on attempt 1", async () => {
     }),
   );
   expect(attempt).toBe(1);
+});
+
+test("an activity that blocks the event loop past every timeout ends on attempt 1", async () => {
+  const outcome = await underShortHeartbeat(
+    () =>
+      withHeartbeat(
+        async () => {
+          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 15_000);
+          await new Promise((resolve) => setTimeout(resolve, 1000));
+          return [activityInfo().attempt, cancellationSignal().aborted, attemptSignal().aborted];
+        },
+        startPacemaker({ address, namespace: "default" }),
+      ),
+    8,
+  );
+  // The SDK has given it up by its own clock, and the server has not.
+  expect(outcome).toEqual([1, true, false]);
 });
 
 test.each(["before", "after"])("O5: a superseded attempt cannot commit, %s its successor does", async (order) => {

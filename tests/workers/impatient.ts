@@ -1,9 +1,8 @@
 import { proxyActivities } from "@temporalio/workflow";
 
-const { work } = proxyActivities({
-  heartbeatTimeout: "2 seconds",
+const options = {
   startToCloseTimeout: "4 minutes",
   retry: { maximumAttempts: 2, initialInterval: "100 milliseconds" },
-});
+};
 
-export const impatient = () => work();
+export const impatient = (seconds: number) => proxyActivities({ ...options, heartbeatTimeout: 1000 * seconds }).work();
