@@ -45,11 +45,11 @@ function checkRelease({ release = RELEASE }: Partial<Home>): void {
 
 /** `retire` stops the worker's polling. The attempt then fails in a way that lets another worker take it. */
 export function attempted(activity: Activity, pacemaker: Pacemaker, retire: (cause: string) => void): Activity {
-  return withPlainFailures(async (...args) => {
+  const logged = withPlainFailures(async (...args) => {
     const started = performance.now();
     try {
       checkRelease(args[0] as Home);
-      const result = await withHeartbeat(() => activity(...args), pacemaker);
+      const result = await activity(...args);
       log.info("Activity finished", { seconds: Math.round(performance.now() - started) / 1000 });
       return result;
     } catch (error) {
@@ -59,4 +59,5 @@ export function attempted(activity: Activity, pacemaker: Pacemaker, retire: (cau
       throw new Unfit(cause);
     }
   });
+  return (...args) => withHeartbeat(() => logged(...args), pacemaker);
 }

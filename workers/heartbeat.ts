@@ -1,35 +1,32 @@
 // Heartbeats tell Temporal that a worker lives, and tell an attempt that it was cancelled or superseded.
 import { Worker as Thread } from "node:worker_threads";
 import { Context } from "@temporalio/activity";
+import { ActivityCancelledError, ActivityNotFoundError, type Client } from "@temporalio/client";
 import { CancelledFailure } from "@temporalio/common";
 import { thisAttempt } from "../activities/run/trouble.ts";
 import type { Attempt } from "../schemas/run.ts";
-import type { Target } from "./cluster.ts";
+import { clientOf, type Target } from "./cluster.ts";
 
 const SLOWEST_BEAT_MS = 1000;
 
 /** With no `attempt`, the activity is over. */
 export interface Beat {
-  taskToken: string;
+  taskToken: Uint8Array;
   timeoutMs: number;
   attempt?: Attempt;
-  /** Asks the thread to beat at once, which shows whether the server still knows the attempt. */
-  inDoubt?: boolean;
 }
 
-/** `onLost` is called where the server has given the attempt up. */
-export type Pacemaker = (beat: Beat, onLost: () => void) => void;
+export interface Pacemaker {
+  /** Tells a thread, which beats in the event loop's place while a large corpus keeps that busy. */
+  tell(beat: Beat): void;
+  /** Reaches the server past the SDK's worker, which knows nothing of that thread and so gives a silent attempt up. */
+  direct: Client["activity"];
+}
 
-/** A thread that beats in the event loop's place while a large corpus keeps that busy. */
 export function startPacemaker(target: Target): Pacemaker {
-  const listeners = new Map<string, () => void>();
   const thread = new Thread(new URL("./pacemaker-thread.js", import.meta.url), { workerData: target });
-  thread.on("message", (taskToken: string) => listeners.get(taskToken)?.()).unref();
-  return (beat, onLost) => {
-    if (beat.attempt) listeners.set(beat.taskToken, onLost);
-    else listeners.delete(beat.taskToken);
-    thread.postMessage(beat);
-  };
+  thread.unref();
+  return { tell: (beat) => thread.postMessage(beat), direct: clientOf(target).activity };
 }
 
 const signals = new WeakMap<Context, AbortSignal>();
@@ -43,29 +40,52 @@ export function attemptSignal(): AbortSignal {
 export async function withHeartbeat<T>(work: () => Promise<T>, pacemaker?: Pacemaker): Promise<T> {
   const context = Context.current();
   const { cancellationSignal: cancellation, info } = context;
-  const { base64TaskToken: taskToken, heartbeatTimeoutMs: timeoutMs = SLOWEST_BEAT_MS } = info;
+  const { taskToken, heartbeatTimeoutMs: timeoutMs = SLOWEST_BEAT_MS } = info;
   const [attempt, unwanted] = [thisAttempt(), new AbortController()];
   signals.set(context, unwanted.signal);
   const giveUp = (): void => unwanted.abort(cancellation.reason ?? new CancelledFailure("NOT_FOUND"));
-  const tellPacemaker = (): void =>
-    pacemaker?.({ taskToken, timeoutMs, attempt, inDoubt: cancellation.aborted }, giveUp);
-  function beat(): void {
-    context.heartbeat(attempt);
-    tellPacemaker();
+  let [lastBeat, wasSilent] = [performance.now(), false];
+
+  /** Undefined until the SDK may have given the attempt up. */
+  function direct(): Pacemaker["direct"] | undefined {
+    wasSilent ||= performance.now() - lastBeat > timeoutMs || context.cancellationDetails?.timedOut === true;
+    return wasSilent ? pacemaker?.direct : undefined;
   }
-  // The SDK times a silent attempt out by its own clock, and knows nothing of the pacemaker's beats.
-  const onCancel = (): void => (pacemaker && context.cancellationDetails?.timedOut ? tellPacemaker() : giveUp());
+
+  function beat(): void {
+    direct()
+      ?.heartbeat(taskToken, attempt)
+      .catch(
+        (error: unknown) =>
+          (error instanceof ActivityNotFoundError || error instanceof ActivityCancelledError) && giveUp(),
+      );
+    lastBeat = performance.now();
+    context.heartbeat(attempt);
+    pacemaker?.tell({ taskToken, timeoutMs, attempt });
+  }
+
+  const onCancel = (): void => (pacemaker && context.cancellationDetails?.timedOut ? beat() : giveUp());
   if (cancellation.aborted) giveUp();
   cancellation.addEventListener("abort", onCancel);
   // Most activities end before their first beat. A retry beats at once, so that its death can be put down to a worker.
   if (attempt.attempt > 1) beat();
-  else tellPacemaker();
+  else pacemaker?.tell({ taskToken, timeoutMs, attempt });
   const timer = setInterval(beat, Math.min(SLOWEST_BEAT_MS, timeoutMs / 4));
   try {
-    return await work();
+    const result = await work();
+    await direct()
+      ?.complete(taskToken, result)
+      .catch(() => undefined);
+    return result;
+  } catch (error) {
+    if (!unwanted.signal.aborted)
+      await direct()
+        ?.fail(taskToken, error)
+        .catch(() => undefined);
+    throw error;
   } finally {
     clearInterval(timer);
     cancellation.removeEventListener("abort", onCancel);
-    pacemaker?.({ taskToken, timeoutMs }, giveUp);
+    pacemaker?.tell({ taskToken, timeoutMs });
   }
 }

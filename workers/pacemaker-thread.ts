@@ -9,14 +9,13 @@ let client: Promise<Client> | undefined;
 async function standIn({ taskToken, attempt }: Beat): Promise<void> {
   // Most workers never need it.
   client ??= import("./cluster.ts").then(({ clientOf }) => clientOf(workerData));
-  await (await client).activity.heartbeat(Buffer.from(taskToken, "base64"), attempt).catch(({ name }: Error) => {
-    if (name === "ActivityNotFoundError" || name === "ActivityCancelledError") parentPort?.postMessage(taskToken);
-  });
+  // Whether the attempt is still wanted is for the event loop to find out, once it is free.
+  await (await client).activity.heartbeat(taskToken, attempt).catch(() => undefined);
 }
 
 parentPort?.on("message", (beat: Beat) => {
-  clearInterval(timers.get(beat.taskToken));
-  timers.delete(beat.taskToken);
-  if (beat.attempt) timers.set(beat.taskToken, setInterval(standIn, beat.timeoutMs / 4, beat));
-  if (beat.inDoubt) void standIn(beat);
+  const key = Buffer.from(beat.taskToken).toString("base64");
+  clearInterval(timers.get(key));
+  timers.delete(key);
+  if (beat.attempt) timers.set(key, setInterval(standIn, beat.timeoutMs / 4, beat));
 });

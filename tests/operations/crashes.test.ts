@@ -12,7 +12,8 @@ const settings = {
   ...QUICK,
   questions: { limit: 30 },
   rubrics: { calibrate: 0 },
-  preference: { pairs: [] },
+  // So that wrong answers differ in reward too, and every step moves the weights.
+  reward: { combine: "summed" },
   sft: { examples: 8, batch: 4, epochs: 2, checkpointSteps: 1 },
   grpo: { steps: 6, prompts: 1, groupSize: 4, references: 1 },
   checkpoints: { keep: 1 },

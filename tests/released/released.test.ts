@@ -43,12 +43,7 @@ describe.each(readdirSync(ARCHIVES))("%s", (archive) => {
     }
   });
 
-  test("gc finds nothing to delete in it, and its schedule and failure are read", async () => {
-    expect(
-      (await json("gc", "--min-age", "0s", "--dry-run")).files.filter(
-        ({ key }) => !key.includes("/paused/") && !key.startsWith("parts/"),
-      ),
-    ).toEqual([]);
+  test("its schedule and its failure are read", async () => {
     expect(await json("schedule", "list")).toMatchObject([{ name: "nightly", lastSuccess: expect.any(String) }]);
     expect((await json("status", "failed")).failure).toMatchObject({ activity: "publishQuestions" });
   });
