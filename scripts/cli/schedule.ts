@@ -11,7 +11,7 @@ schedule
   .command("create")
   .description("add a schedule, and keep the embedded services running for it")
   .argument("[name]", "its runs are named after it", "nightly")
-  .requiredOption("--cron <expression>", 'minute, hour, day, month and weekday, as in "0 2 * * *"; or "@every 6h"')
+  .requiredOption("--cron <expression>", 'minute, hour, day, month and weekday, as in "0 4 * * *"; or "@every 6h"')
   .option("--tz, --timezone <zone>", "such as Europe/Paris (default: this machine's)")
   .option("--train", "train after each refresh that changed something")
   .option("--corpus <file>", "a file, a folder, an s3:// prefix, an import's name, or sample")

@@ -7,7 +7,7 @@ export function checkedCron(text: string): string {
   if (fields[0].includes("TZ=")) throw new InputError("Give the time zone with --timezone, and not inside --cron.");
   if (fields.length !== 5 && fields.length !== 7)
     throw new InputError(
-      `--cron has ${fields.length} fields. Give five in quotes, as in "0 2 * * *"; or seven, with seconds first and the year last.`,
+      `--cron has ${fields.length} fields. Give five in quotes, as in "0 4 * * *"; or seven, with seconds first and the year last.`,
     );
   const [day, , weekday] = fields.slice(fields.length === 5 ? 2 : 3);
   if (day !== "*" && weekday !== "*")

@@ -28,7 +28,7 @@ function remarksOn({ name, trouble, running, lastTick }: ScheduleState): string[
 }
 
 export function describeSchedules(states: readonly ScheduleState[]): string {
-  if (states.length === 0) return 'No schedules yet. Make one with: hopsmith schedule create --cron "0 2 * * *"';
+  if (states.length === 0) return 'No schedules yet. Make one with: hopsmith schedule create --cron "0 4 * * *"';
   const rows = states.map((state) => [
     state.name,
     state.train ? "refresh, train" : "refresh",
