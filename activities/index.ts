@@ -1,6 +1,7 @@
 import { checkpointFolder } from "../lib/runs/checkpoints.ts";
 import { refuseIfStopped } from "../lib/runs/ending.ts";
 import type { Run } from "../lib/runs/run.ts";
+import { notify } from "../lib/webhook.ts";
 import type { RunRef } from "../schemas/run.ts";
 import type { ScheduleRef } from "../schemas/schedule.ts";
 import type { Bound, Dependencies, RunActivity } from "./dependencies.ts";
@@ -14,7 +15,6 @@ import * as rubrics from "./rubrics/index.ts";
 import { checkDevice } from "./run/device.ts";
 import { beginStage, endRun, stagesOf } from "./run/status.ts";
 import { withTroubleLogged } from "./run/trouble.ts";
-import { notify } from "./run/webhook.ts";
 import { checkFreshness, type Freshness } from "./schedule/freshness.ts";
 import { type ScheduleActivities, scheduleActivities } from "./schedule/tick.ts";
 import { beginEpoch, finishGrpo, planGrpo } from "./training/grpo-plan.ts";

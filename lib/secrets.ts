@@ -5,9 +5,9 @@ import { InputError } from "../schemas/errors.ts";
 export const WEBHOOK_VARIABLE = "HOPSMITH_WEBHOOK_URL";
 
 const SECRET_NAME = /(_KEY|_KEY_DATA|_TOKEN|_SECRET|_PASSWORD)$/;
-const marked = new Set([WEBHOOK_VARIABLE]);
+const marked = new Set([WEBHOOK_VARIABLE, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN"]);
 
-/** For a variable whose name does not give it away. */
+/** For each variable that a key is read from. */
 export function markSecret(variable: string): void {
   marked.add(variable);
 }
@@ -31,10 +31,11 @@ export const withoutSecrets = (text: string): string => without(text, 8);
 /** For replies, which a stand-in key such as "anything" must not spoil. */
 export const withoutLongSecrets = (text: string): string => without(text, 16);
 
-/** Enough to see that a key has changed, and too little to check a guess at it. */
+/** Of the keys that hopsmith uses: enough to see that one has changed, and too little to check a guess at it. */
 export function secretMarks(): Record<string, string> {
   const mark = (value: string): string => createHash("sha256").update(value).digest("hex").slice(0, 4);
-  return Object.fromEntries(secrets().map(([variable, value]) => [variable, mark(value)]));
+  const used = secrets().filter(([variable, value]) => value && marked.has(variable));
+  return Object.fromEntries(used.map(([variable, value]) => [variable, mark(value)]));
 }
 
 /** Undefined where none is set. */

@@ -82,8 +82,8 @@ export const RunPlan = z.object({
   trainedIn: z.string().nullable(),
   /** The run whose base and SFT models this one takes over, and the GRPO step of it that this one starts from. */
   forkedFrom: z.object({ run: z.string(), step: z.int().nullable() }).nullable().default(null),
-  /** What the settings file said when the run began, so that `resume` can tell what has been edited since. */
-  settingsFile: z.record(z.string(), z.json()).optional(),
+  /** A hash of each setting in the file, so that `resume` can tell what has been edited. `config` is from --config. */
+  settingsFile: z.object({ config: z.string().optional(), hashes: z.array(z.string()) }).optional(),
   changes: z.array(Change).optional(),
   /** The schedule that started it. */
   schedule: z.string().optional(),

@@ -3,9 +3,16 @@ import { z } from "zod";
 export const count = z.int().min(1);
 export const share = z.number().min(0).max(1);
 
+export const S3Endpoint = z
+  .url()
+  .refine(
+    (url) => !/^[^/]*\/\/[^/]*@/.test(url),
+    "leave out the password, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+  );
+
 export const LakeSettings = z.strictObject({
   url: z.string().min(1).default(".hopsmith/lake").describe("A folder, or s3://bucket/prefix"),
-  endpoint: z.url().nullable().default(null).describe("An S3-compatible server such as MinIO; null for AWS"),
+  endpoint: S3Endpoint.nullable().default(null).describe("An S3-compatible server such as MinIO; null for AWS"),
   region: z.string().nullable().default(null).describe("The bucket's region; null takes AWS_REGION, then us-east-1"),
 });
 export type LakeSettings = z.infer<typeof LakeSettings>;

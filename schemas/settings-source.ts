@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { share } from "./settings-data.ts";
+import { S3Endpoint, share } from "./settings-data.ts";
 
 /** In any letter case, and with ^ and $ at each line's ends. */
 export function textPattern(pattern: string): RegExp {
@@ -21,7 +21,7 @@ const TextPattern = z.string().superRefine((pattern, context) => {
 });
 
 export const SourceSettings = z.strictObject({
-  endpoint: z.url().nullable().default(null).describe("The S3 server of an s3:// corpus; null takes lake.endpoint"),
+  endpoint: S3Endpoint.nullable().default(null).describe("The S3 server of an s3:// corpus; null takes lake.endpoint"),
   region: z.string().nullable().default(null).describe("The region of an s3:// corpus; null takes the lake's"),
   maxDeletedShare: share.default(0.3).describe("A snapshot that lacks more of the last one's documents stops the run"),
   exclude: z.array(Glob).default([]).describe("Globs: a document whose path, id, title or URL matches is left out"),

@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { parse, YAMLParseError } from "yaml";
 import { z } from "zod";
+import { stableId } from "../lib/random.ts";
 import { InputError } from "../schemas/errors.ts";
 import { Settings, TINY } from "../schemas/settings.ts";
 
@@ -106,14 +107,25 @@ function checked(layers: Layer[]): Settings {
   return data;
 }
 
-/** What the file says, without the defaults. */
-export function settingsFile({ config, fileCopy }: SettingsOptions): Layer {
+function settingsFile({ config, fileCopy }: SettingsOptions): Layer {
   const file = config ?? (existsSync(SETTINGS_FILE) ? SETTINGS_FILE : undefined);
   return fileCopy ?? (file === undefined ? {} : readLayer(file));
 }
 
 function userLayers(options: SettingsOptions, flags: Layer): Layer[] {
   return [settingsFile(options), ...(options.set ?? []).map(assignment), flags];
+}
+
+/** What the file says, under --set. Once settings have been loaded from the two, it has no value that was refused. */
+export const givenSettings = (options: SettingsOptions): Layer => mergeAll(userLayers(options, {}));
+
+/** Each setting in the file. The hash can be stored even where the value, which --set may override, could not. */
+export function fileEntries(options: SettingsOptions): { path: string[]; value: unknown; hash: string }[] {
+  return differences({}, settingsFile(options)).map(({ path, to }) => ({
+    path,
+    value: to,
+    hash: stableId(...path, JSON.stringify(to)),
+  }));
 }
 
 export function loadSettings(options: SettingsOptions, flags: Layer = {}, commandDefaults: Layer = {}): Settings {
@@ -127,8 +139,8 @@ export function namesPolicy(options: SettingsOptions, flags: Layer): boolean {
   return mergeAll(userLayers(options, flags)).policy !== undefined;
 }
 
-export function withAssignments(settings: Settings, set: readonly string[], flags: Layer = {}): Settings {
-  return checked([settings, ...set.map(assignment), flags]);
+export function withAssignments(settings: Settings, set: readonly string[], ...flags: Layer[]): Settings {
+  return checked([settings, ...set.map(assignment), ...flags]);
 }
 
 /** The settings, with what the settings file says in these sections laid over them. */

@@ -1,6 +1,7 @@
 // The Temporal that a command uses: a cluster where one is named, else the folder's embedded server.
 import { anchored } from "../lib/lake/location.ts";
 import { RELEASE } from "../lib/release.ts";
+import { searchService } from "../lib/search/web/open.ts";
 import { markSecret, webhookUrl } from "../lib/secrets.ts";
 import type { Home } from "../schemas/run.ts";
 import type { Settings } from "../schemas/settings.ts";
@@ -22,7 +23,8 @@ export class Temporal {
     this.cluster = clusterOf(settings.temporal);
     this.services = this.cluster ? undefined : new Services(STATE_DIRECTORY, settings);
     this.home = { lake: settings.lake, project: PROJECT_FOLDER, release: RELEASE };
-    for (const { apiKeyEnv } of [...Object.values(settings.endpoints), settings.search, settings.engine.vllm])
+    const search = settings.search.provider === "corpus" ? [] : [searchService(settings.search)];
+    for (const { apiKeyEnv } of [...Object.values(settings.endpoints), ...search, settings.engine.vllm])
       if (apiKeyEnv) markSecret(apiKeyEnv);
   }
 

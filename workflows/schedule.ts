@@ -37,10 +37,11 @@ export async function scheduledRun(schedule: ScheduleRef): Promise<void> {
   });
   const { typedSearchAttributes, startTime } = workflowInfo();
   const due = (typedSearchAttributes.get(DUE) ?? startTime).toISOString();
-  let error: string | null = null;
+  let [error, hasRun]: [string | null, boolean] = [null, false];
   try {
     for (const command of train ? (["refresh", "train"] as const) : (["refresh"] as const)) {
       const run = await beginScheduled(schedule, { command, due });
+      hasRun ||= run !== null;
       error = run && (await runInTime(run, deadlineSeconds));
       if (error !== null) break;
     }
@@ -55,7 +56,8 @@ export async function scheduledRun(schedule: ScheduleRef): Promise<void> {
       next: `hopsmith schedule trigger ${name}`,
     });
   }
-  await endTick(schedule, due, error);
+  // A backfill of a time that is done says nothing of how fresh the datasets are.
+  if (hasRun || error !== null) await endTick(schedule, due, error);
 }
 
 /** Apart from the firings, since a schedule that is stuck or paused has none. */

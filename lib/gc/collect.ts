@@ -1,8 +1,9 @@
 import { sum } from "../collections.ts";
 import type { Lake } from "../lake/lake.ts";
+import { reusedKey } from "../lake/layout.ts";
 import { deleteAll } from "../lake/store.ts";
 import { runStates } from "../runs/run.ts";
-import { findGarbage, type Garbage, isInReach, type Retention } from "./garbage.ts";
+import { findGarbage, type Garbage, isInReach, isOld, type Retention } from "./garbage.ts";
 
 export interface Collection {
   dry_run: boolean;
@@ -14,7 +15,11 @@ export interface Collection {
 
 export async function collectGarbage(lake: Lake, retention: Retention, dryRun: boolean): Promise<Collection> {
   const before = new Map((await runStates(lake)).map(({ id, updated_at }) => [id, updated_at]));
-  const found = await findGarbage(lake, retention);
+  const unnamed = await findGarbage(lake, retention);
+  // Read last: an import may have written one of them again, and be about to publish it.
+  const marks = (await lake.store.inventory("reused/")).filter((mark) => !isOld(mark, retention.minAgeSeconds));
+  const reused = new Set(marks.map(({ key }) => key));
+  const found = unnamed.filter(({ key }) => !reused.has(reusedKey(key)));
   // One that began or ended during the search may have named a file behind it.
   const runs = (await runStates(lake))
     .filter(({ id, status, updated_at }) => status === "running" || before.get(id) !== updated_at)

@@ -25,6 +25,9 @@ export interface Retention {
 
 const DAY_MS = 86_400_000;
 
+export const isOld = ({ writtenAt }: StoredObject, seconds: number): boolean =>
+  Date.now() - writtenAt.getTime() >= 1000 * seconds;
+
 /** Read through `readStored`, so that a later release's files stop the collection. */
 async function keysNamedIn(store: Store, files: readonly string[]): Promise<Set<string>> {
   const named = new Set<string>();
@@ -67,7 +70,7 @@ export async function findGarbage(lake: Lake, { minAgeSeconds, keepDays }: Reten
   const { store } = lake;
   // Files are listed before what names them, so that one which is named in between is seen to be.
   const files = (
-    await Promise.all(["parts/", "checkpoints/", "probes/"].map((prefix) => store.inventory(prefix)))
+    await Promise.all(["parts/", "checkpoints/", "probes/", "reused/"].map((prefix) => store.inventory(prefix)))
   ).flat();
   const baseLists = files.map(({ key }) => key).filter((key) => key.endsWith("/files.json"));
   const commits = (await store.list("runs/")).filter((key) => key.split("/")[2] === "done");
@@ -82,7 +85,8 @@ export async function findGarbage(lake: Lake, { minAgeSeconds, keepDays }: Reten
   const isKnown = (key: string): boolean => !key.startsWith("parts/") || Object.hasOwn(tables, key.split("/")[1]);
   return files.flatMap((file): Garbage[] => {
     if (expired.has(file.key)) return [{ ...file, reason: "expired" }];
-    const isOld = Date.now() - file.writtenAt.getTime() >= 1000 * minAgeSeconds;
-    return isOld && isKnown(file.key) && !named.has(file.key) ? [{ ...file, reason: "unreferenced" }] : [];
+    return isOld(file, minAgeSeconds) && isKnown(file.key) && !named.has(file.key)
+      ? [{ ...file, reason: "unreferenced" }]
+      : [];
   });
 }

@@ -15,7 +15,7 @@ import { stableId } from "../random.ts";
 import { columnsOf } from "./columns.ts";
 import { openDatabase, withConnection } from "./duckdb.ts";
 import { folderStore } from "./folder-store.ts";
-import { listAppended, listVersions, markerKey, partKey } from "./layout.ts";
+import { listAppended, listVersions, markerKey, partKey, reusedKey } from "./layout.ts";
 import { announcePurge, deleteAbandonedDrafts, followPurges } from "./leftovers.ts";
 import { type Location, locate } from "./location.ts";
 import { latestManifest, type Manifest, type Origin, publishManifest, readManifest, refOf } from "./manifests.ts";
@@ -110,7 +110,8 @@ export async function openLake(settings: LakeSettings, stateDirectory: string, p
       const rows = given.map((row) => tables[table].parse(row));
       const key = partKey(table, contentHash(rows));
       const bytes = await connected((connection) => encodeParquet(connection, columnsOf(table), rows));
-      await store.putIfAbsent(key, bytes);
+      // An old part that nothing names may be about to be collected.
+      if (!(await store.putIfAbsent(key, bytes))) await store.put(reusedKey(key), "");
       return { key, rows: rows.length };
     },
     publish: (...version) => publishManifest(store, ...version),

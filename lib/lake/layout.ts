@@ -31,6 +31,9 @@ export function manifestKey(table: DatasetTable, dataset: string, version: numbe
   return `datasets/${table}/${checkedDatasetName(dataset)}/${String(version).padStart(VERSION_DIGITS, "0")}.json`;
 }
 
+/** An empty object, whose time says when a part was last written again. */
+export const reusedKey = (key: string): string => `reused/${posix.basename(key, ".parquet")}`;
+
 export const reportKey = (runId: string): string => `reports/${runId}.html`;
 
 /** An empty object, whose name alone says that a part belongs to a run. */

@@ -74,8 +74,12 @@ export class Run {
   }
 
   /** The one part of a plan that may change. `resume` decides which settings do. */
-  async withSettings(settings: Settings, changes: readonly Change[] = []): Promise<Run> {
-    const plan = { ...this.plan, settings, changes: [...(this.plan.changes ?? []), ...changes] };
+  async withSettings(
+    settings: Settings,
+    changes: readonly Change[] = [],
+    settingsFile = this.plan.settingsFile,
+  ): Promise<Run> {
+    const plan = { ...this.plan, settings, settingsFile, changes: [...(this.plan.changes ?? []), ...changes] };
     await this.lake.store.put(planKey(this.id), encodeStored(plan));
     return new Run(this.lake, plan);
   }

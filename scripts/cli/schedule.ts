@@ -23,7 +23,9 @@ schedule
     time("--catch-up <time>", "a firing that was missed for less than this is made up for").default(7 * DAY, "7d"),
   )
   .addOption(time("--deadline <time>", "a run that takes longer fails").default(2 * DAY, "2d"))
-  .addOption(time("--stale-after <time>", "with no success for this long, tell the webhook (default: two periods)"))
+  .addOption(
+    time("--stale-after <time>", "with no success for this long, tell the webhook (default: twice its longest gap)"),
+  )
   .option("--replace", "change the schedule of this name")
   .action(async (name, options) => (await commands()).create(name, withGlobals(options)));
 schedule

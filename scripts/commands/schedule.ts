@@ -17,7 +17,7 @@ import { type CommonOptions, withLake } from "../project.ts";
 import { checkedCron, checkedTimezone } from "../schedules/cron.ts";
 import { stateOf } from "../schedules/state.ts";
 import { Timetable } from "../schedules/timetable.ts";
-import { loadSettings, settingsFile } from "../settings.ts";
+import { givenSettings, loadSettings } from "../settings.ts";
 import { Temporal } from "../temporal.ts";
 import { print, tell } from "../terminal/output.ts";
 import { describeSchedules } from "../terminal/schedules.ts";
@@ -77,7 +77,7 @@ export async function create(name: string, options: CreateOptions): Promise<void
     const timing = Schedule.omit({ staleAfterSeconds: true }).parse({
       ...{ name, cron, timezone, train, options, catchUpSeconds: catchUp, deadlineSeconds: deadline },
       createdAt: earlier?.createdAt ?? new Date().toISOString(),
-      settingsFile: settingsFile(options),
+      settingsFile: givenSettings(options),
     });
     const timetable = await open();
     const wasPaused = earlier && (await timetable.find(name))?.state.paused;

@@ -6,6 +6,7 @@ import { markRunning } from "../../lib/runs/ending.ts";
 import { Run, runStates } from "../../lib/runs/run.ts";
 import { explainingFullDisk } from "../../lib/tools/disk.ts";
 import { stopSignal } from "../../lib/tools/stop-signal.ts";
+import { notify } from "../../lib/webhook.ts";
 import { DiskFull } from "../../schemas/errors.ts";
 import { needsEngine } from "../../schemas/run.ts";
 import type { Settings } from "../../schemas/settings.ts";
@@ -28,8 +29,8 @@ interface Attendance {
   settings: Settings;
   detach: boolean;
   stop: AbortSignal;
-  /** The cause of its failure may have been a key. */
-  hadFailed: boolean;
+  /** Then a key may have changed, and its last workflow may still be closing. */
+  wasStopped: boolean;
 }
 
 function tellOfEmbedded(run: Run, { address, uiUrl, worker }: Started, settings: Settings): void {
@@ -45,18 +46,19 @@ function tellOfEmbedded(run: Run, { address, uiUrl, worker }: Started, settings:
 async function attend(
   temporal: Temporal,
   { lake, id }: Run,
-  { settings, detach, stop, hadFailed }: Attendance,
+  { settings, detach, stop, wasStopped }: Attendance,
 ): Promise<boolean> {
   // Read again, since another command may have moved the run while this one was waiting.
   const run = await Run.open(lake, id);
-  const { target, embedded } = await temporal.start({ keys: hadFailed }).catch(async (error: Error) => {
+  const { target, embedded } = await temporal.start({ keys: wasStopped }).catch(async (error: Error) => {
     await run.setStatus("failed", error.message);
     throw error;
   });
   if (stop.aborted) return false;
   return withClient(target, async (client) => {
     const { heartbeatSeconds } = settings.temporal;
-    await startOrJoin(temporal, client, { ...temporal.home, id, device: run.settings.engine.device, heartbeatSeconds });
+    const ref = { ...temporal.home, id, device: run.settings.engine.device, heartbeatSeconds };
+    await startOrJoin(temporal, client, ref, wasStopped);
     if (embedded) tellOfEmbedded(run, embedded, settings);
     else tell(`Run ${id}, in the namespace ${target.namespace} at ${target.address}.`);
     if (!detach || stop.aborted) return watch(temporal, client, run, stop);
@@ -65,9 +67,17 @@ async function attend(
   });
 }
 
+/** For what no worker is left to report. */
+async function fail(temporal: Temporal, run: Run, cause: string): Promise<void> {
+  const notice = { run: run.id, schedule: run.plan.schedule ?? null, cause, next: `hopsmith resume ${run.id}` };
+  await stopRun(temporal, run, { status: "failed", error: cause }).finally(() =>
+    notify({ event: "failed", ...notice }).catch(({ message }: Error) => tell(message)),
+  );
+}
+
 async function follow(temporal: Temporal, run: Run, attendance: Attendance): Promise<unknown> {
   let [restarts, lastPlace] = [0, ""];
-  while (!(await attend(temporal, run, attendance))) {
+  while (!(await attend(temporal, run, { ...attendance, wasStopped: attendance.wasStopped && restarts === 0 }))) {
     if (temporal.services?.dismissed()) return tell("Suspended by `hopsmith down`.");
     if ((await runStates(run.lake, run.id))[0].status !== "running") return;
     if (attendance.stop.aborted)
@@ -76,26 +86,26 @@ async function follow(temporal: Temporal, run: Run, attendance: Attendance): Pro
     const place = `${progress?.label} ${progress?.done}`;
     [restarts, lastPlace] = [place === lastPlace ? restarts + 1 : 1, place];
     const error = `The worker keeps ending. See ${daemonLogPath(STATE_DIRECTORY, WORKER)}.`;
-    if (restarts > MOST_RESTARTS) return stopRun(temporal, run, { status: "failed", error });
+    if (restarts > MOST_RESTARTS) return fail(temporal, run, error);
   }
 }
 
 export async function execute(run: Run, settings: Settings, detach: boolean): Promise<void> {
   const temporal = new Temporal(settings);
   const stop = stopSignal();
-  const hadFailed = (await runStates(run.lake, run.id))[0]?.status === "failed";
+  const wasStopped = ((await runStates(run.lake, run.id))[0]?.status ?? "running") !== "running";
   try {
     if (temporal.services) {
       await mkdir(STATE_DIRECTORY, { recursive: true });
       await writeFile(RESERVE.path, Buffer.alloc(RESERVE.bytes));
     }
     await markRunning(run);
-    await follow(temporal, run, { settings, detach, stop, hadFailed });
+    await follow(temporal, run, { settings, detach, stop, wasStopped });
   } catch (thrown) {
     const error = explainingFullDisk(thrown);
     if (!(error instanceof DiskFull)) throw error;
     await rm(RESERVE.path, { force: true });
-    await stopRun(temporal, run, { status: "failed", error: error.message });
+    await fail(temporal, run, error.message);
   } finally {
     await temporal.services?.release();
   }

@@ -16,7 +16,7 @@ export interface Fork {
 }
 
 /** These made the weights that a fork starts from. */
-const INHERITED = ["policy", "lora", "tiny", "questions", "mix", "sft"] as const;
+export const INHERITED = ["policy", "lora", "tiny", "questions", "mix", "sft"] as const;
 
 export async function openFork(lake: Lake, from: string): Promise<Fork> {
   const [, id, step] = from.match(/^([^@]+)(?:@(\d{1,9}))?$/) ?? [];

@@ -1,12 +1,15 @@
 // The settings that `resume` may change: those that operate a run, and never those that decide what it computes.
+import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { lastCheckpoint } from "../../lib/runs/position.ts";
 import { type Run, runStates } from "../../lib/runs/run.ts";
 import { InputError } from "../../schemas/errors.ts";
+import type { CallRow } from "../../schemas/records.ts";
 import type { Change } from "../../schemas/run.ts";
 import type { Settings } from "../../schemas/settings.ts";
-import { differences, nested, type SettingsOptions, settingsFile, withAssignments, withSections } from "../settings.ts";
+import { differences, fileEntries, nested, type SettingsOptions, withAssignments, withSections } from "../settings.ts";
 import { tell } from "../terminal/output.ts";
+import { INHERITED } from "./fork.ts";
 import { checkServicesOf } from "./services.ts";
 
 export interface ResumeOptions extends SettingsOptions {
@@ -16,19 +19,12 @@ export interface ResumeOptions extends SettingsOptions {
 
 /** Read by the command, and never from the plan. */
 const OF_THE_COMMAND = ["lake", "temporal", "worker"];
-/** A run that failed or paused takes all that the settings file says of these, since that is where users mend them. */
-const MENDABLE = ["endpoints", "prices", "spend", "gates", "teacher", "search"];
-const OPERATIONAL = [...MENDABLE, "engine", "checkpoints"];
+const OPERATIONAL = ["endpoints", "prices", "spend", "gates", "teacher", "search", "engine", "checkpoints"];
 /** Edits to these say nothing of a run that has read its source, or of one that only refreshes. */
 const SETTLED = ["source"];
 const OF_TRAINING = ["policy", "lora", "tiny", "preference", "grpo", "reward", "eval"];
 
 type Difference = ReturnType<typeof differences>[number];
-
-const within =
-  (sections: readonly string[]) =>
-  ({ path }: Difference): boolean =>
-    sections.includes(path[0]);
 
 /** The run's inputs were screened when it began, so going on would send what a later pattern excludes. */
 function checkExclusions({ id, settings }: Run, options: SettingsOptions): void {
@@ -42,77 +38,100 @@ function checkExclusions({ id, settings }: Run, options: SettingsOptions): void 
   }
 }
 
-/** What the file says now, and did not say when the run began. */
-function editsOfFile({ plan }: Run, options: ResumeOptions): Difference[] {
-  const now = settingsFile(options);
-  const ignored = within([...SETTLED, ...(plan.command === "refresh" ? OF_TRAINING : [])]);
-  return differences(plan.settingsFile ?? now, now)
-    .filter((edit) => edit.to !== undefined && !ignored(edit))
-    .filter((edit) => !options.keepRecipe || within(OPERATIONAL)(edit));
+/** The file that the run began with, unless another is named. */
+function fileOf({ plan }: Run, options: SettingsOptions): SettingsOptions {
+  const config = options.config ?? plan.settingsFile?.config;
+  return config === undefined || existsSync(config) ? { config } : { config, fileCopy: {} };
 }
 
-/** A model may be replaced where its name was wrong, and so it has had no part in the run's rows. */
-async function changesRecipe(run: Run, difference: Difference): Promise<boolean> {
-  const { path, from } = difference;
-  if (path.join(".") === "search.provider") return true;
-  if (path[0] !== "teacher" || typeof from === "number") return !within(OPERATIONAL)(difference);
-  const replaced = [from ?? run.settings.teacher.model ?? []]
-    .flat()
-    .filter((model) => ![difference.to].flat().includes(model));
-  const answers = (await run.lake.records("calls", run.id)).filter(
-    ({ outcome }) => outcome === "answered" || outcome === "stored",
+function withEdits(settings: Settings, edits: readonly Pick<Difference, "path" | "to">[]): Settings {
+  return withAssignments(settings, [], ...edits.map(({ path, to }) => nested(path, to)));
+}
+
+/** What differs from the run's settings because the file has been edited. */
+function editsOfFile({ plan, settings }: Run, file: SettingsOptions): Difference[] {
+  const ignored = [...SETTLED, ...(plan.command === "refresh" ? OF_TRAINING : [])];
+  const edited = fileEntries(file).filter(
+    ({ path, hash }) => plan.settingsFile?.hashes.includes(hash) === false && !ignored.includes(path[0]),
   );
-  const isByCode = from === null && run.settings.teacher.model === null;
-  // One model may play several roles, of which only this one changes hands.
-  const inRole = (role: string): boolean => path[1] === "model" || path[1].startsWith(role);
-  return isByCode || answers.some(({ model, role }) => replaced.includes(model) && inRole(role));
+  return differences(
+    settings,
+    withEdits(
+      settings,
+      edited.map(({ path, value }) => ({ path, to: value })),
+    ),
+  );
 }
 
-async function refusal(run: Run, { path, from, to }: Difference, inFile: boolean): Promise<InputError> {
-  const [setting, last] = [path.join("."), await lastCheckpoint(run)];
-  const fork = `hopsmith train --from ${run.id}${last?.stage === "grpo" ? `@${last.step}` : ""}`;
-  const otherwise =
-    last?.stage === "grpo"
-      ? `To go on with it, fork the run: ${fork}`
-      : `Start a new run, or once this one is in GRPO, fork it: ${fork}@STEP`;
+async function hasAnswered({ lake, id }: Run, matches: (call: CallRow) => boolean): Promise<boolean> {
+  return (await lake.records("calls", id)).some(
+    (call) => ["answered", "stored"].includes(call.outcome) && matches(call),
+  );
+}
+
+/** A model or its request may be mended where it was wrong from the start, and so has had no part in the run's rows. */
+async function changesRecipe(run: Run, { path, from, to }: Difference): Promise<boolean> {
+  const [section, name, field] = path;
+  if (section === "search") return name === "provider";
+  if (section === "endpoints" && field === "body") return hasAnswered(run, ({ model }) => model.startsWith(`${name}/`));
+  if (section !== "teacher" || typeof from === "number") return ![...OPERATIONAL, ...OF_THE_COMMAND].includes(section);
+  const before = from ?? run.settings.teacher.model;
+  // Code has played the role, and leaves no calls to tell by.
+  if (before === null) return true;
+  const replaced = [before].flat().filter((model) => ![to].flat().includes(model));
+  return hasAnswered(run, ({ model, role }) => replaced.includes(model) && (name === "model" || name.startsWith(role)));
+}
+
+async function wayOn(run: Run, { path, to }: Difference): Promise<string> {
+  const canFork = run.plan.stages.includes("grpo") && !["teacher", ...INHERITED].includes(path[0]);
+  if (!canFork) return "Start a new run with it: replies that were paid for are reused.";
+  const last = await lastCheckpoint(run);
+  const set = `--set '${path.join(".")}=${typeof to === "string" ? to.replaceAll("'", "'\\''") : JSON.stringify(to)}'`;
+  if (last?.stage === "grpo")
+    return `To go on with it, fork the run: hopsmith train --from ${run.id}@${last.step} ${set}`;
+  return `Start a new run with it, or fork this one once it is in GRPO: hopsmith train --from ${run.id}@STEP ${set}`;
+}
+
+async function refusal(run: Run, difference: Difference, hint = ""): Promise<InputError> {
+  const { path, from = null, to } = difference;
+  const change = `from ${JSON.stringify(from)} to ${JSON.stringify(to)}`;
   return new InputError(
-    `${setting} is part of the recipe of the run ${run.id}, so it cannot change from ${JSON.stringify(from)} to ${JSON.stringify(to)}. ` +
-      `${inFile ? "To pass over the settings file's edits, add --keep-recipe. " : ""}${otherwise}`,
+    `${path.join(".")} is part of the recipe of the run ${run.id}, so it cannot change ${change}. ${hint}${await wayOn(run, difference)}`,
   );
+}
+
+async function acceptedEdits(run: Run, file: SettingsOptions, keepRecipe = false): Promise<Difference[]> {
+  const accepted: Difference[] = [];
+  for (const edit of editsOfFile(run, file)) {
+    if (!(await changesRecipe(run, edit))) accepted.push(edit);
+    else if (!keepRecipe) throw await refusal(run, edit, "To pass over the settings file's edits, add --keep-recipe. ");
+  }
+  return accepted;
 }
 
 export async function mended(run: Run, options: ResumeOptions): Promise<Run> {
-  const { set = [] } = options;
   const status = (await runStates(run.lake, run.id))[0]?.status;
   if (status === "cancelled")
-    throw new InputError(
-      `The run ${run.id} was cancelled. Start a new run, or fork this one: hopsmith train --from ${run.id}@STEP`,
-    );
-  let fromFile: Settings = run.settings;
-  if (status !== "completed") {
-    checkExclusions(run, options);
-    if (status === "failed" || status === "paused") fromFile = withSections(fromFile, options, MENDABLE);
-    for (const { path, to } of editsOfFile(run, options)) fromFile = withAssignments(fromFile, [], nested(path, to));
-  }
-  const asked = withAssignments(fromFile, set);
-  const changed = differences(run.settings, asked).filter((difference) => !within(OF_THE_COMMAND)(difference));
-  const byFile = differences(run.settings, fromFile);
-  for (const difference of changed)
-    if (await changesRecipe(run, difference))
-      throw await refusal(
-        run,
-        difference,
-        !within(MENDABLE)(difference) && byFile.some((edit) => isDeepStrictEqual(edit, difference)),
-      );
-  if (status === "completed") return run;
+    throw new InputError(`The run ${run.id} was cancelled, so it cannot be resumed. Start a new run.`);
+  const file = fileOf(run, options);
+  if (status !== "completed") checkExclusions(run, file);
+  const edits = status === "completed" ? [] : await acceptedEdits(run, file, options.keepRecipe);
   const { lake, temporal, worker } = run.settings;
-  const settings = { ...asked, lake, temporal, worker };
+  const settings = { ...withAssignments(withEdits(run.settings, edits), options.set ?? []), lake, temporal, worker };
+  const changed = differences(run.settings, settings);
+  for (const difference of changed) if (await changesRecipe(run, difference)) throw await refusal(run, difference);
+  if (status === "completed") return run;
   checkServicesOf({ ...run.plan, settings });
-  if (changed.length === 0) return run;
+  const settingsFile = {
+    ...(file.config && { config: file.config }),
+    hashes: fileEntries(file).map(({ hash }) => hash),
+  };
+  if (changed.length === 0 && isDeepStrictEqual(settingsFile, run.plan.settingsFile)) return run;
   const at = new Date().toISOString();
   const changes = changed.map(
     ({ path, from = null, to = null }) => ({ at, setting: path.join("."), from, to }) as Change,
   );
-  tell(`The run goes on with new settings: ${changes.map(({ setting }) => setting).join(", ")}.`);
-  return run.withSettings(settings, changes);
+  for (const { setting, to } of changes) tell(`The run goes on with ${setting}: ${JSON.stringify(to)}`);
+  // A folder with no file must not make the next one look wholly edited.
+  return run.withSettings(settings, changes, settingsFile.hashes.length > 0 ? settingsFile : undefined);
 }

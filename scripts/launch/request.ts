@@ -8,7 +8,7 @@ import type { RunPlan } from "../../schemas/run.ts";
 import type { Settings } from "../../schemas/settings.ts";
 import { WHOLE_MIX } from "../../schemas/settings-mix.ts";
 import { Name } from "../../schemas/tables.ts";
-import { type Layer, loadSettings, namesPolicy, type SettingsOptions, settingsFile } from "../settings.ts";
+import { fileEntries, type Layer, loadSettings, namesPolicy, type SettingsOptions } from "../settings.ts";
 import { asTrained, defaultRun, namedRun } from "./evaluated.ts";
 import { forkSettings, openFork } from "./fork.ts";
 import { type Command, type Intent, intend, makePlan } from "./plan.ts";
@@ -72,7 +72,8 @@ export async function intentOf(
 
 export async function planOf(lake: Lake, id: string, intent: Intent, options: SettingsOptions): Promise<RunPlan> {
   checkServicesOf(intent);
-  return { ...(await makePlan(lake, id, intent)), settingsFile: settingsFile(options) as RunPlan["settingsFile"] };
+  const settingsFile = { config: options.config, hashes: fileEntries(options).map(({ hash }) => hash) };
+  return { ...(await makePlan(lake, id, intent)), settingsFile };
 }
 
 export function taken(id: string): InputError {

@@ -46,7 +46,7 @@ export async function failureOf(
 }
 
 /** Rejoins the run's workflow. One that was started for another device or folder is replaced, which loses no commit. */
-export async function startOrJoin(temporal: Temporal, client: Client, ref: RunRef): Promise<void> {
+export async function startOrJoin(temporal: Temporal, client: Client, ref: RunRef, replace: boolean): Promise<void> {
   const earlier = await findWorkflow(client, ref.id);
   const isOpen = earlier?.status.name === "RUNNING";
   if (isOpen && !temporal.owns(refOf(earlier)))
@@ -58,7 +58,8 @@ export async function startOrJoin(temporal: Temporal, client: Client, ref: RunRe
     taskQueue: taskQueue("data"),
     args: [ref],
     memo: { ref },
-    workflowIdConflictPolicy: isOpen && !isDeepStrictEqual(refOf(earlier), ref) ? "TERMINATE_EXISTING" : "USE_EXISTING",
+    workflowIdConflictPolicy:
+      isOpen && (replace || !isDeepStrictEqual(refOf(earlier), ref)) ? "TERMINATE_EXISTING" : "USE_EXISTING",
   });
 }
 

@@ -7,6 +7,7 @@ import {
   ScheduleNotFoundError,
   WorkflowNotFoundError,
 } from "@temporalio/client";
+import type { Timestamp } from "@temporalio/common";
 import { InputError } from "../../schemas/errors.ts";
 import type { Home } from "../../schemas/run.ts";
 import type { Schedule, ScheduleRef } from "../../schemas/schedule.ts";
@@ -17,6 +18,9 @@ import type { Temporal } from "../temporal.ts";
 
 const timerId = (name: string): string => `hopsmith-${name}`;
 const watchId = (name: string): string => `schedule/${name}/freshness`;
+
+/** Past a leap day. The server stops at its first thousand times. */
+const HORIZON_DAYS = 1500;
 
 export type Timing = Omit<Schedule, "staleAfterSeconds">;
 
@@ -67,7 +71,15 @@ export class Timetable {
         throw new InputError(`Temporal cannot use --cron "${cron}" in ${timezone}: ${(cause as Error).message}`);
       throw error;
     }
-    return (await this.timer(name).describe()).info.nextActionTimes;
+    const at = (days: number): Timestamp =>
+      ({ seconds: Math.floor(Date.now() / 1000) + days * 86_400 }) as unknown as Timestamp;
+    const { startTime } = await this.client.workflowService.listScheduleMatchingTimes({
+      namespace: this.client.options.namespace,
+      scheduleId: timerId(name),
+      startTime: at(0),
+      endTime: at(HORIZON_DAYS),
+    });
+    return startTime.map(({ seconds }) => new Date(1000 * Number(seconds)));
   }
 
   /** It reads the schedule from the lake, so that must be there. */

@@ -7,7 +7,7 @@ const BENCH = fileURLToPath(new URL("../../dist/scripts/bench/main.js", import.m
 const canRun =
   process.platform === "linux" && (process.env.CI === "true" || (await findProgram("minio", "minio-server")));
 
-test.skipIf(!canRun)("one fault of each kind changes no row and no weight", { timeout: 600_000 }, async () => {
+test.skipIf(!canRun)("a round of seeded faults changes no row and no weight", { timeout: 600_000 }, async () => {
   const { stdout, stderr } = await new Promise<{ stdout: string; stderr: string }>((resolve) => {
     execFile(process.execPath, [BENCH, "chaos", "--short"], (_, stdout, stderr) => resolve({ stdout, stderr }));
   });

@@ -7,6 +7,7 @@ import { listSchedules, ticksNewestFirst } from "../../lib/schedules/schedules.t
 import type { Tick } from "../../schemas/schedule.ts";
 import { checkedCron, checkedTimezone } from "../../scripts/schedules/cron.ts";
 import { testLake } from "../lake/fixtures.ts";
+import { filesHolding } from "../purge/fixtures.ts";
 import { factory } from "../refresh/fixtures.ts";
 import { PATIENTLY, project, QUICK } from "../support/project.ts";
 import { startWebhook } from "./webhook.ts";
@@ -141,8 +142,8 @@ describe("over a corpus that changes", () => {
 });
 
 describe("with a model that can hang", () => {
-  const user = factory(env);
-  const few = { questions: { limit: 4 } };
+  const user = factory({ ...env, TEACHER: "planted-for-the-schedule" });
+  const few = { questions: { limit: 4 }, endpoint: { apiKeyEnv: "TEACHER" } };
 
   test("O8: a refresh stuck across two firings shows the skips and the last success, and meets its deadline", async () => {
     await user.configure("stuck", few);
@@ -151,7 +152,7 @@ describe("with a model that can hang", () => {
       user.json("schedule", "create", "--cron", "@every 2s", "--deadline", "20s", "--stale-after", "15s"),
     );
     const before = user.server.requests.length;
-    await user.configure("stuck", { questions: { limit: 8 } });
+    await user.configure("stuck", { ...few, questions: { limit: 8 } });
     user.interfere = () => ({ text: "", delayMs: 1e6 });
     await vi.waitUntil(() => user.server.requests.length > before && user.server.inFlight > 0, PATIENTLY);
     const [{ id }] = await user.sql("SELECT id FROM runs WHERE status = 'running'");
@@ -199,5 +200,11 @@ describe("with a model that can hang", () => {
     expect(await user.sql("SELECT version, count(*) AS rows FROM questions_versions GROUP BY ALL")).toEqual([
       { version: 1, rows: first.datasets.questions.rows },
     ]);
+  });
+
+  test("the key is nowhere in the folder, with Temporal's database, the pid files and the logs", async () => {
+    await user.json("down");
+    expect(user.server.arrivals[0].headers.authorization).toContain("planted-");
+    expect(await filesHolding(user.folder, /planted-/)).toEqual([]);
   });
 });

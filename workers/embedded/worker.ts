@@ -23,7 +23,16 @@ type Details = { address: string; release: string; worker: WorkerSettings; keys:
 function stillServes(running: Details, wanted: Details, { settings, keys }: Renewal): boolean {
   if (running.address !== wanted.address || running.release !== wanted.release) return false;
   if (settings && !isDeepStrictEqual(running.worker, wanted.worker)) return false;
-  return !keys || Object.entries(wanted.keys).every(([variable, mark]) => running.keys[variable] === mark);
+  const changed = Object.keys(wanted.keys).filter(
+    (variable) => keys && running.keys[variable] !== wanted.keys[variable],
+  );
+  // A restart from this shell would take these from the schedules and runs that use them.
+  const lacking = Object.keys(running.keys).filter((variable) => !process.env[variable]);
+  if (changed.length > 0 && lacking.length > 0)
+    console.error(
+      `The running worker keeps its own keys, since ${lacking.join(", ")} is not set here. To give it ${changed.join(", ")}, set them all, or run \`hopsmith down\` first.`,
+    );
+  return changed.length === 0 || lacking.length > 0;
 }
 
 /** Call it under the services' lock. */

@@ -112,6 +112,7 @@ export async function measureChaos(isShort: boolean): ReturnType<Benchmark["run"
       passed:
         differing.length === 0 &&
         repeatedCalls <= callsInFlight &&
+        (isShort || recoverySeconds.length === RESTARTS) &&
         recoverySeconds.every((seconds) => seconds <= MOST_RECOVERY_SECONDS),
       runs: outcomes.length,
       faults: struck.length,

@@ -1,7 +1,7 @@
 import { escapeText } from "entities";
-import { connectionFailure, patientFetch } from "../../lib/calls/http.ts";
-import { WEBHOOK_VARIABLE, webhookUrl } from "../../lib/secrets.ts";
-import type { Notice } from "../../schemas/run.ts";
+import type { Notice } from "../schemas/run.ts";
+import { connectionFailure, patientFetch } from "./calls/http.ts";
+import { WEBHOOK_VARIABLE, webhookUrl } from "./secrets.ts";
 
 const TIMEOUT_MS = 10_000;
 const HEADLINES: Record<Notice["event"], string> = {
