@@ -12,9 +12,10 @@ const CATCH_UP_MS = 10;
 export class Limiter {
   /** When the service last gave a reply, usable or not. */
   answeredAt = -Infinity;
+  timedOutAt = -Infinity;
+  inFlight = 0;
   private readonly lease: Lease;
   private readonly waiting = new Set<Waiter<null>>();
-  private inFlight = 0;
   private nextStart = 0;
   private throttled = { to: Infinity, at: 0 };
   private startTimer: NodeJS.Timeout | undefined;

@@ -13,10 +13,17 @@ const FAILURES_THAT_END_A_RUN = 20;
 
 /** A rate limit lifts, and a server that was there lately may be restarting: those get about a minute. */
 function triesFor(failure: TryAgain, limiter: Limiter): number {
-  if (failure instanceof TimedOut) return 2;
   const looksDown = failure.kind === "unreachable" || (failure.kind === "failed" && failure.retryAfter === null);
   const mayBeRestarting = looksDown && performance.now() - limiter.answeredAt < LATELY_MS;
   return failure.kind === "throttled" || failure.kind === "starting" || mayBeRestarting ? 8 : 4;
+}
+
+/** Each may be charged for. Where the service has hung for others too, the trouble is not this request's own. */
+function timeoutsFor({ timeoutSeconds }: Service, limiter: Limiter): number {
+  const sentAt = performance.now() - 1000 * timeoutSeconds;
+  const othersHung = limiter.answeredAt < sentAt && (limiter.inFlight > 0 || limiter.timedOutAt > sentAt);
+  limiter.timedOutAt = performance.now();
+  return othersHung && limiter.answeredAt > -Infinity ? 4 : 2;
 }
 
 function backoffMs(tries: number): number {
@@ -50,7 +57,7 @@ export class Buyer {
   private async persist<Value>(call: Call<Value>): Promise<Bought<Value>> {
     const { name, url } = this.service;
     const { signal } = this.session.stop;
-    let since = performance.now();
+    let [since, timeouts] = [performance.now(), 0];
     for (let tries = 1; ; tries++) {
       try {
         return await request(this.session, call);
@@ -60,8 +67,12 @@ export class Buyer {
         if (!(error instanceof TryAgain)) throw error;
         const othersGotThrough = this.limiter.answeredAt > since;
         // Losing one's turn to other requests is no failure.
-        if (error.kind === "throttled" && othersGotThrough) [tries, since] = [1, performance.now()];
-        if (tries >= triesFor(error, this.limiter)) {
+        if (error.kind === "throttled" && othersGotThrough) [tries, since] = [1 + timeouts, performance.now()];
+        const isSpent =
+          error instanceof TimedOut
+            ? ++timeouts >= timeoutsFor(this.service, this.limiter)
+            : tries - timeouts >= triesFor(error, this.limiter);
+        if (isSpent) {
           if (error.kind !== "unreachable") throw this.giveUp(`${name} failed ${tries} times: ${error.message}`);
           throw new InputError(
             `Nothing answers for ${name} at ${new URL(url).origin} (${error.message}). Start the server or mend its url, then resume the run.`,

@@ -114,6 +114,15 @@ test("D8: the configured timeout ends a request, which is recorded as perhaps pa
   expect(await rows()).toMatchObject(Array(2).fill({ outcome: "lost", estimated: true }));
 });
 
+test("a timeout after another failure, or two while the server hangs for everyone, lose no item", async () => {
+  const hang = new Promise<string>(() => {});
+  const script = ["fine", error(500, "Down"), hang, "fine", hang, hang, hang, hang];
+  const server = await testServer((_, { requests }) => script[requests.length - 1] ?? "fine");
+  const { say } = await activity(server, { endpoint: { timeoutSeconds: 2 } });
+  expect([await say(0), await say(1)]).toEqual(["fine", "fine"]);
+  expect(await Promise.all([say(2), say(3)])).toEqual(["fine", "fine"]);
+});
+
 test("cancelling the activity ends its requests, and frees their slots", async () => {
   const server = await testServer(() => new Promise(() => {}));
   const cancel = new AbortController();

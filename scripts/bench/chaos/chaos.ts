@@ -90,9 +90,12 @@ export async function measureChaos(isShort: boolean): ReturnType<Benchmark["run"
   return withRig(async (rig) => {
     const calm = await play(rig, size, HEARTBEAT_SECONDS, async () => undefined);
     const [outcomes, struck]: [Outcome[], Awaited<ReturnType<typeof strikeAll>>] = [[], []];
+    const differingIn = ({ prints }: Outcome): string[] =>
+      Object.keys(calm.prints).filter((name) => prints[name] !== calm.prints[name]);
     for (let seed = 0; seed === 0 || (!isShort && struck.length < leastFaults); seed++) {
       console.error(`Seed ${seed}, after ${struck.length} faults:`);
       const outcome = await play(rig, size, HEARTBEAT_SECONDS, (trial) => strikeAll(trial, calm.place, rounds, seed));
+      console.error(`  differs in: ${differingIn(outcome).join(", ") || "nothing"}`);
       outcomes.push(outcome);
       struck.push(...outcome.seen);
     }
@@ -104,9 +107,7 @@ export async function measureChaos(isShort: boolean): ReturnType<Benchmark["run"
       outcomes.push(alone);
       recoverySeconds = alone.seen;
     }
-    const differing = outcomes.flatMap(({ prints }) =>
-      Object.keys(calm.prints).filter((name) => prints[name] !== calm.prints[name]),
-    );
+    const differing = outcomes.flatMap(differingIn);
     const callsInFlight = sum(struck.map((strike) => strike.callsInFlight));
     return {
       passed:
