@@ -2,7 +2,11 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const isLong = ({ moduleId }: TestSpecification): number =>
-  Number(/pipeline\/(learning|run|workers)\.|operations\/(chaos|crashes|schedule)\./.test(moduleId));
+  Number(
+    /pipeline\/(learning|run|workers|refusals|commands|analysis|recipes)\.|operations\/(chaos|crashes|schedule|cluster|stopping)\./.test(
+      moduleId,
+    ),
+  );
 
 /** A long file that starts late leaves one core idle at the end. */
 class LongestFirst extends BaseSequencer {
@@ -17,7 +21,8 @@ export default defineConfig({
     env: { ORT_DISABLE_TELEMETRY: "1", AWS_EC2_METADATA_DISABLED: "true" },
     testTimeout: 300_000,
     hookTimeout: 300_000,
-    maxWorkers: 2,
+    // One more than the cores, since some files mostly wait for timeouts.
+    maxWorkers: 3,
     sequence: { sequencer: LongestFirst },
   },
 });

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { type Lake, openLake } from "../lib/lake/lake.ts";
+import type { Lake } from "../lib/lake/lake.ts";
 import type { Patience } from "../lib/lake/s3-session.ts";
 import type { Settings } from "../schemas/settings.ts";
 import type { SettingsOptions } from "./settings.ts";
@@ -18,6 +18,8 @@ export async function withLake<T>(
   use: (lake: Lake) => Promise<T>,
   patience?: Patience,
 ): Promise<T> {
+  // Loaded on demand, so that a command with no use for the lake does not wait for DuckDB.
+  const { openLake } = await import("../lib/lake/lake.ts");
   const lake = await openLake(settings.lake, STATE_DIRECTORY, patience);
   try {
     return await use(lake);

@@ -24,7 +24,6 @@ import { castOf } from "../lib/teacher/model/cast.ts";
 import { titleSeeds } from "../lib/teacher/model/seed-candidates.ts";
 import { modelTeacher } from "../lib/teacher/model/teacher.ts";
 import type { Teacher } from "../lib/teacher/teacher.ts";
-import { openVllm } from "../lib/vllm/open.ts";
 import type { Home } from "../schemas/run.ts";
 import type { EngineSettings } from "../schemas/settings-engine.ts";
 import { attemptSignal } from "./heartbeat.ts";
@@ -108,7 +107,9 @@ export function wire(
     });
     const vllm: Dependencies["vllm"] = async (run) => {
       const { url } = run.settings.engine.vllm;
-      return url === null ? null : openVllm(run, url, await policy(run), stateDirectory);
+      if (url === null) return null;
+      // Loaded on demand, with the openai SDK.
+      return (await import("../lib/vllm/open.ts")).openVllm(run, url, await policy(run), stateDirectory);
     };
     return { ...shared, engine, runtime, policy, vllm };
   };

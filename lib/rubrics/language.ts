@@ -1,4 +1,4 @@
-import { detectAll, supportedLanguages, toISO2 } from "tinyld";
+import { createRequire } from "node:module";
 import { chunks } from "../collections.ts";
 import { words } from "../search/words.ts";
 
@@ -10,7 +10,13 @@ const SCRIPTS_OF_WRITING_SYSTEM: Record<string, string[]> = {
   Jpan: ["Hani", "Hira", "Kana"],
   Kore: ["Hang", "Hani"],
 };
-const DETECTABLE = new Set(supportedLanguages.map(toISO2));
+/** Loaded at first use, since its tables take a fifth of a second and most commands never need them. */
+let loaded: typeof import("tinyld") | undefined;
+function detector(): typeof import("tinyld") {
+  loaded ??= createRequire(import.meta.url)("tinyld") as typeof import("tinyld");
+  return loaded;
+}
+const detectable = (): string[] => detector().supportedLanguages.map(detector().toISO2);
 const names = new Intl.DisplayNames("en", { type: "language", fallback: "none" });
 const alphabet = [..."abcdefghijklmnopqrstuvwxyz"];
 
@@ -43,7 +49,7 @@ function isInScriptOf(letters: readonly string[], language: string): boolean {
 
 /** Close relatives score alike, so a near second counts. */
 function likelyLanguages(text: string): string[] {
-  const guesses = detectAll(text);
+  const guesses = detector().detectAll(text);
   return guesses.filter(({ accuracy }) => accuracy > guesses[0].accuracy / 2).map(({ lang }) => lang);
 }
 
@@ -58,7 +64,7 @@ export function isInLanguage(reply: string, language: string): boolean {
   const text = prose(reply);
   const letters = lettersOf(text);
   if (!isInScriptOf(letters, language)) return false;
-  if (letters.length < ENOUGH_LETTERS || !DETECTABLE.has(language)) return true;
+  if (letters.length < ENOUGH_LETTERS || !detectable().includes(language)) return true;
   const likely = likelyLanguages(text);
   return likely.length === 0 || likely.includes(language) || mostThirdsAreIn(text, language);
 }
@@ -78,6 +84,6 @@ export function namesAnotherLanguage(text: string, language: string): boolean {
   const codes =
     language === "en"
       ? LANGUAGE_CODES
-      : new Map([...DETECTABLE].filter(Boolean).map((code) => [own.of(code)?.toLowerCase(), code]));
+      : new Map([...new Set(detectable())].filter(Boolean).map((code) => [own.of(code)?.toLowerCase(), code]));
   return words(text).some((word) => (codes.get(word) ?? language) !== language);
 }

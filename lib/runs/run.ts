@@ -132,16 +132,24 @@ export class Run {
     return commits === null ? undefined : Math.min(total, each * (await this.countCommits(commits)));
   }
 
+  /** The same work, where a new epoch or a fresh history announces it again with no stop in between. */
+  private async unbroken({ label, commits }: Work): Promise<Progress | undefined> {
+    const last = await readStored<Progress>(this.lake.store, `runs/${this.id}/progress.json`);
+    if (commits === null || last?.label !== label) return undefined;
+    return last.startedAt > ((await runStates(this.lake, this.id))[0]?.updated_at ?? "") ? last : undefined;
+  }
+
   /** Says what is about to be done. Work that makes no commits reports its count through the function returned. */
   async announce(work: Work): Promise<(done: number) => Promise<void>> {
-    const started = {
-      ...work,
+    const done = (await this.committedUnits(work)) ?? 0;
+    const { startedAt, doneAtStart } = (await this.unbroken(work)) ?? {
       startedAt: new Date().toISOString(),
-      doneAtStart: (await this.committedUnits(work)) ?? 0,
+      doneAtStart: done,
     };
+    const started = { ...work, startedAt, doneAtStart };
     const report = (done: number): Promise<void> =>
       this.lake.store.put(`runs/${this.id}/progress.json`, encodeStored({ ...started, done }));
-    await report(started.doneAtStart);
+    await report(done);
     return report;
   }
 

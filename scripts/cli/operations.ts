@@ -44,11 +44,11 @@ program
   .command("up")
   .description("start Temporal and a worker, and keep them running; schedules need this")
   .option("--foreground", "stay, as under systemd or in a container, and stop them on SIGTERM")
-  .action(async (options) => (await import("../commands/services.ts")).up(withGlobals(options)));
+  .action(async (options) => (await import("../commands/up.ts")).up(withGlobals(options)));
 program
   .command("down")
   .description("stop Temporal and the worker")
-  .action(async (options) => (await import("../commands/services.ts")).down(withGlobals(options)));
+  .action(async (options) => (await import("../commands/down.ts")).down(withGlobals(options)));
 program
   .command("worker")
   .description("take work from a Temporal server, until stopped")

@@ -6,6 +6,7 @@ import type { Settings } from "../../schemas/settings.ts";
 import type { Standing } from "../launch/standing.ts";
 import { type CommonOptions, withLake } from "../project.ts";
 import { loadSettings } from "../settings.ts";
+import type { Temporal } from "../temporal.ts";
 import { print, table } from "../terminal/output.ts";
 import { describeHealth } from "../terminal/schedules.ts";
 import { describeRun } from "../terminal/summary.ts";
@@ -31,14 +32,18 @@ export async function printRun(
   options: CommonOptions,
   checked = true,
 ): Promise<Standing> {
-  // Loaded on demand, so that `runs` does not wait for Temporal's client.
-  const [{ Temporal }, { standingOf }] = [await import("../temporal.ts"), await import("../launch/standing.ts")];
-  const temporal = new Temporal(settings);
-  const standing = checked
-    ? await standingOf(temporal, run)
-    : { ...(await summarize(run)), advancing: true, pending: [], unpolled: [] };
+  const summary = await summarize(run);
+  // Loaded on demand, so that a run that has ended does not wait for Temporal's client.
+  const temporal = async (): Promise<Temporal> => new (await import("../temporal.ts")).Temporal(settings);
+  const isOpen = summary.status === "running";
+  const standing: Standing =
+    isOpen && checked
+      ? await (await import("../launch/standing.ts")).standingOf(await temporal(), run, summary)
+      : { ...summary, advancing: isOpen, pending: [], unpolled: [] };
   const schedule = run.plan.schedule && (await findSchedule(run.lake, run.plan.schedule));
-  const state = schedule ? await (await import("../schedules/state.ts")).stateOf(temporal, run.lake, schedule) : null;
+  const state = schedule
+    ? await (await import("../schedules/state.ts")).stateOf(await temporal(), run.lake, schedule)
+    : null;
   if (state) standing.notes.push(describeHealth(state));
   print(options, { ...standing, schedule: state }, () => describeRun(standing, standing.advancing, standing.pending));
   return standing;

@@ -5,14 +5,11 @@ import { rewardWarning } from "../../lib/reward/reward.ts";
 import { Run, runStates } from "../../lib/runs/run.ts";
 import { InputError } from "../../schemas/errors.ts";
 import type { Settings } from "../../schemas/settings.ts";
-import { estimate } from "../launch/estimate.ts";
-import { execute } from "../launch/follow.ts";
 import { mended, type ResumeOptions } from "../launch/mend.ts";
 import type { Command } from "../launch/plan.ts";
 import { askedSettings, intentOf, newRunId, planOf, type RequestOptions, taken } from "../launch/request.ts";
 import { type CommonOptions, withPatientLake } from "../project.ts";
 import { loadSettings } from "../settings.ts";
-import { Temporal } from "../temporal.ts";
 import { print, tell } from "../terminal/output.ts";
 import { printRun } from "./inspect.ts";
 
@@ -22,10 +19,16 @@ export interface RunOptions extends CommonOptions, RequestOptions, ResumeOptions
   dryRun?: boolean;
 }
 
+/** Temporal's client is loaded late, so that a refusal or a dry run does not wait for it. */
+async function checkTemporal(settings: Settings): Promise<void> {
+  await new (await import("../temporal.ts")).Temporal(settings).check();
+}
+
 async function finish(run: Run, settings: Settings, options: RunOptions): Promise<void> {
   const { detach = false, json } = options;
   try {
-    if ((await runStates(run.lake, run.id))[0]?.status !== "completed") await execute(run, settings, detach);
+    if ((await runStates(run.lake, run.id))[0]?.status !== "completed")
+      await (await import("../launch/follow.ts")).execute(run, settings, detach);
   } catch (error) {
     // For a person the error's one line is enough. A program needs the run's id.
     if (json && error instanceof InputError) await printRun(run, settings, options);
@@ -48,11 +51,11 @@ export async function startRun(command: Command, options: RunOptions, evaluated?
         stages,
         corpus: corpus?.description ?? null,
         settings,
-        estimate: await estimate(lake, intent),
+        estimate: await (await import("../launch/estimate.ts")).estimate(lake, intent),
       };
       return print(options, preview, () => stringify(preview).trimEnd());
     }
-    await new Temporal(settings).check();
+    await checkTemporal(settings);
     const run = await Run.create(lake, await planOf(lake, id, intent, options));
     if (!run) throw taken(id);
     const source = corpus ? `Corpus: ${corpus.description}.` : `Search: ${settings.search.provider}.`;
@@ -66,7 +69,7 @@ export async function resume(id: string, options: RunOptions): Promise<void> {
   await withPatientLake(settings, async (lake) => {
     const run = await Run.open(lake, id);
     await refuseIfPurged(run);
-    await new Temporal(settings).check();
+    await checkTemporal(settings);
     await finish(await mended(run, options), settings, options);
   });
 }

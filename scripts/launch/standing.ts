@@ -40,9 +40,8 @@ async function askTemporal(temporal: Temporal, client: Client, run: Run, summary
   return { ...idle(summary), pending, unpolled, notes, secondsLeft: null, next: workerCommand(unpolled[0]) };
 }
 
-export async function standingOf(temporal: Temporal, run: Run): Promise<Standing> {
-  const summary = await summarize(run);
-  if (summary.status !== "running") return idle(summary);
+/** For a run that the lake has as running. */
+export async function standingOf(temporal: Temporal, run: Run, summary: RunSummary): Promise<Standing> {
   const full = await lackOfRoom(STATE_DIRECTORY);
   if (full) return stalled(summary, full.message);
   const target = await temporal.find();

@@ -12,10 +12,11 @@ const settings = {
   ...QUICK,
   questions: { limit: 30 },
   rubrics: { calibrate: 0 },
-  // So that wrong answers differ in reward too, and every step moves the weights.
-  reward: { combine: "summed" },
-  sft: { examples: 8, batch: 4, epochs: 2, checkpointSteps: 1 },
-  grpo: { steps: 6, prompts: 1, groupSize: 4, references: 1 },
+  preference: { pairs: [] },
+  // So that wrong answers differ in reward too, and steps move the weights.
+  reward: { penalties: "flat" },
+  sft: { examples: 8, batch: 4, epochs: 2, checkpointSteps: 1, warmupSteps: 0, finalRateShare: 1 },
+  grpo: { steps: 6, prompts: 3, groupSize: 4, references: 1 },
   checkpoints: { keep: 1 },
   temporal: { heartbeatSeconds: 5 },
 };
@@ -59,7 +60,7 @@ test("O2: 3 steps, a kill and 3 more give the weights, optimizer, rollouts and r
   expect((await stepsOf("grpo")).filter(({ skipped }) => !skipped).length).toBeGreaterThan(2);
   // Each file is named by the hash of its bytes.
   expect((await both((run) => checkpointOf(run, "grpo"))).optimizer).not.toBeNull();
-  expect(await both(({ lake }) => lake.records("rollouts"))).toHaveLength(24);
+  expect(await both(({ lake }) => lake.records("rollouts"))).toHaveLength(72);
   expect(await both((run) => run.result<unknown[]>("grpo/references/0"))).toHaveLength(4);
 });
 

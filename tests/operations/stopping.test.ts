@@ -67,11 +67,10 @@ test("O6: every payload is under 64 KB, and histories are bounded by continue-as
 
 test("resume refuses a new recipe, from --set or from the file, and points to a fork", async () => {
   const fork = `hopsmith train --from long@${stepsDone()}`;
-  for (const change of ["grpo.learningRate=1"])
-    expect(await run("resume", "long", "--set", change)).toMatchObject({
-      code: 2,
-      stderr: expect.stringContaining(fork),
-    });
+  expect(await run("resume", "long", "--set", "grpo.learningRate=1")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(fork),
+  });
   expect((await run("resume", "long", "--set", "teacher.model=local/other")).stderr).toMatch(/recipe.*Start a new run/);
   write(
     "hopsmith.yaml",

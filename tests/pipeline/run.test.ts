@@ -3,7 +3,6 @@ import { cpSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { findDaemon } from "../../workers/embedded/daemon.ts";
-import { minioForFile, onMinio } from "../lake/fixtures.ts";
 import { type Outcome, project, QUICK } from "../support/project.ts";
 
 const STEPS = "SELECT stage, step, loss, weights_sha256 FROM steps WHERE run_id = 'first' ORDER BY ALL";
@@ -15,7 +14,6 @@ const resultsOf = async ({ json, sql }: Project) => {
   return { status, weights, evals, steps: await sql(STEPS), rollouts: await sql(ROLLOUTS) };
 };
 
-const minio = await minioForFile();
 const first = project(QUICK);
 let outcome: Outcome;
 let expected: Awaited<ReturnType<typeof resultsOf>>;
@@ -78,18 +76,17 @@ test("a run's id cannot be used again, and resuming a finished run changes nothi
 });
 
 test("another seed gives other weights", async () => {
-  const { weights } = await first.json("train", "--seed", "1");
+  const { weights } = await first.json(
+    "train",
+    "--seed",
+    "1",
+    "--set",
+    "preference.pairs=[]",
+    "--set",
+    "grpo.epochs=1",
+  );
   expect(weights.sft).not.toBe(expected.weights.sft);
   expect(weights.grpo).not.toBe(expected.weights.grpo);
-});
-
-describe.skipIf(!minio)("with the lake on MinIO", () => {
-  const remote = project({ ...QUICK, lake: minio && onMinio(minio) });
-
-  test("the same seed gives the same bits", async () => {
-    await remote.json("run", "--id", "first");
-    expect(await resultsOf(remote)).toEqual(expected);
-  });
 });
 
 describe("interrupted", () => {

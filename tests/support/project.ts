@@ -1,13 +1,19 @@
 // A user's project folder, driven through the built command line.
 import { type ChildProcess, execFile } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { afterAll, expect } from "vitest";
-import { stringify } from "yaml";
+import { parse, stringify } from "yaml";
+import { openLake } from "../../lib/lake/lake.ts";
+import { anchored } from "../../lib/lake/location.ts";
+import { queryLake } from "../../lib/lake/query.ts";
+import { Settings } from "../../schemas/settings.ts";
+import { LakeSettings } from "../../schemas/settings-data.ts";
+import { Services } from "../../workers/embedded/services.ts";
 import { findTemporalBinary } from "../../workers/embedded/temporal-binary.ts";
 
 const BIN = fileURLToPath(new URL("../../dist/scripts/hopsmith.js", import.meta.url));
@@ -44,6 +50,7 @@ export interface Outcome {
 /** Call it outside a test. The folder and its services go when the suite ends. `launcher` goes before each command. */
 export function project(settings?: object, env: NodeJS.ProcessEnv = {}, launcher: string[] = []) {
   const folder = mkdtempSync(join(tmpdir(), "hopsmith project "));
+  const state = join(folder, ".hopsmith");
   const write = (name: string, text: string) => writeFileSync(join(folder, name), text);
   if (settings) write("hopsmith.yaml", stringify(settings));
 
@@ -67,6 +74,16 @@ export function project(settings?: object, env: NodeJS.ProcessEnv = {}, launcher
     return JSON.parse(stdout);
   }
 
+  /** What `sql --json` prints, without the second that a command takes to start. */
+  async function sql(query: string) {
+    const config = join(folder, "hopsmith.yaml");
+    const lake = await openLake(
+      anchored(LakeSettings.parse((existsSync(config) && parse(readFileSync(config, "utf8"))?.lake) || {}), folder),
+      state,
+    );
+    return JSON.parse(JSON.stringify((await queryLake(lake, query).finally(lake.close)).rows));
+  }
+
   const workers: ReturnType<typeof start>[] = [];
   /** Resolves once it polls. */
   async function worker(...args: string[]) {
@@ -79,17 +96,17 @@ export function project(settings?: object, env: NodeJS.ProcessEnv = {}, launcher
 
   afterAll(async () => {
     for (const { child } of workers) child.kill("SIGKILL");
-    await run("down");
+    await new Services(state, Settings.parse({})).stop();
     rmSync(folder, { recursive: true, force: true });
   });
   return {
     folder,
-    state: join(folder, ".hopsmith"),
+    state,
     write,
     start,
     run,
     json,
     worker,
-    sql: (query: string) => json("sql", query),
+    sql,
   };
 }

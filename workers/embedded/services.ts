@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import type { Settings } from "../../schemas/settings.ts";
 import { findDaemon, startDaemon, stopDaemon, withServiceLock } from "./daemon.ts";
 import { processIdentity } from "./process-identity.ts";
-import { ensureTemporal, findTemporal, stopTemporal, type TemporalServer } from "./temporal.ts";
+import { ensureTemporal, stopTemporal, TEMPORAL, type TemporalServer } from "./temporal.ts";
 import { ensureWorker, type Renewal, WORKER } from "./worker.ts";
 
 const KEEPER = "keeper";
@@ -35,7 +35,9 @@ export class Services {
   }
 
   async running(): Promise<boolean> {
-    return Boolean((await findDaemon(this.stateDirectory, WORKER)) && (await findTemporal(this.stateDirectory)));
+    return Boolean(
+      (await findDaemon(this.stateDirectory, WORKER)) && (await findDaemon(this.stateDirectory, TEMPORAL)),
+    );
   }
 
   private async enlist(pid: number): Promise<void> {

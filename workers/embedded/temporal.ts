@@ -12,7 +12,7 @@ import { freePorts, LOOPBACK } from "./ports.ts";
 import { readStateFile } from "./state-file.ts";
 import { findTemporalBinary, NO_VERSION_CHECK } from "./temporal-binary.ts";
 
-const NAME = "temporal";
+export const TEMPORAL = "temporal";
 const START_TIMEOUT_MS = 120_000;
 const NO_NEWS_FLAG = "--ui-disable-news-fetch";
 /** Together about three times as many activities a second. */
@@ -34,7 +34,7 @@ export interface TemporalServer {
   uiUrl: string;
 }
 
-const dataPath = (stateDirectory: string, file: string): string => resolve(stateDirectory, NAME, file);
+const dataPath = (stateDirectory: string, file: string): string => resolve(stateDirectory, TEMPORAL, file);
 
 function serverAt({ grpc, ui }: Ports): TemporalServer {
   return { address: `${LOOPBACK}:${grpc}`, uiUrl: `http://${LOOPBACK}:${ui}` };
@@ -55,13 +55,13 @@ async function answers({ uiUrl }: TemporalServer): Promise<boolean> {
 async function readyPorts(stateDirectory: string): Promise<Ports | undefined> {
   const deadline = performance.now() + START_TIMEOUT_MS;
   while (performance.now() < deadline) {
-    const daemon = await findDaemon(stateDirectory, NAME);
+    const daemon = await findDaemon(stateDirectory, TEMPORAL);
     if (!daemon) return undefined;
     const ports = Ports.parse(daemon.details);
     if (await answers(serverAt(ports))) return ports;
     await sleep(100);
   }
-  const log = daemonLogPath(stateDirectory, NAME);
+  const log = daemonLogPath(stateDirectory, TEMPORAL);
   throw new Error(
     `The Temporal server is running but does not answer. Read ${log}, and stop it with \`hopsmith down\`.`,
   );
@@ -90,7 +90,7 @@ async function start(stateDirectory: string, binary: string): Promise<Ports> {
   ]) {
     const [grpc, ui] = await freePorts(wanted);
     const listen = [`--ip=${LOOPBACK}`, `--port=${grpc}`, `--ui-ip=${LOOPBACK}`, `--ui-port=${ui}`];
-    await startDaemon(stateDirectory, NAME, {
+    await startDaemon(stateDirectory, TEMPORAL, {
       command: binary,
       // The server puts the database's name into a URI, where a `?` or `#` of a whole path would cut it short.
       args: ["server", "start-dev", "--db-filename=temporal.db", ...listen, ...flags],
@@ -101,7 +101,7 @@ async function start(stateDirectory: string, binary: string): Promise<Ports> {
     const ports = await readyPorts(stateDirectory);
     if (ports) return ports;
   }
-  const log = daemonLogPath(stateDirectory, NAME);
+  const log = daemonLogPath(stateDirectory, TEMPORAL);
   const cause = (await readFile(log, "utf8")).split("\n").findLast((line) => /error|panic/i.test(line));
   throw new Error(`The Temporal server ended as it started${cause ? ` (${cause.trim()})` : ""}. Read ${log}.`);
 }
@@ -117,7 +117,7 @@ export function ensureTemporal(
   stateDirectory: string,
   options: { binary: string | null },
 ): Promise<TemporalServer & { started: boolean }> {
-  return withServiceLock(stateDirectory, NAME, async () => {
+  return withServiceLock(stateDirectory, TEMPORAL, async () => {
     const running = await readyPorts(stateDirectory);
     const ports = running ?? (await start(stateDirectory, await findTemporalBinary(options.binary)));
     await writeFile(dataPath(stateDirectory, "ports.json"), JSON.stringify(ports));
@@ -128,5 +128,5 @@ export function ensureTemporal(
 /** False where none was running. */
 export async function stopTemporal(stateDirectory: string): Promise<boolean> {
   if (!existsSync(stateDirectory)) return false;
-  return withServiceLock(stateDirectory, NAME, () => stopDaemon(stateDirectory, NAME));
+  return withServiceLock(stateDirectory, TEMPORAL, () => stopDaemon(stateDirectory, TEMPORAL));
 }

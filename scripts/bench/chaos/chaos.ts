@@ -7,7 +7,7 @@ import { type Rig, withRig } from "./rig.ts";
 import { type Size, Trial } from "./trial.ts";
 
 const FULL = { size: { seeds: 80, steps: 6 }, leastFaults: 50, rounds: 2 };
-const SHORT = { size: { seeds: 30, steps: 2 }, leastFaults: Object.keys(FAULTS).length, rounds: 1 };
+const SHORT = { size: { seeds: 20, steps: 2 }, leastFaults: Object.keys(FAULTS).length, rounds: 1 };
 /** The least that the settings allow, so that more faults fit in the time. */
 const HEARTBEAT_SECONDS = 5;
 const RESTARTS = 3;

@@ -1,9 +1,7 @@
 import { webhookUrl } from "../../lib/secrets.ts";
 import { stopSignal } from "../../lib/tools/stop-signal.ts";
 import { InputError } from "../../schemas/errors.ts";
-import { Settings } from "../../schemas/settings.ts";
-import { Services } from "../../workers/embedded/services.ts";
-import { type CommonOptions, STATE_DIRECTORY } from "../project.ts";
+import type { CommonOptions } from "../project.ts";
 import { loadSettings } from "../settings.ts";
 import { Temporal } from "../temporal.ts";
 import { print } from "../terminal/output.ts";
@@ -27,10 +25,4 @@ export async function up(options: CommonOptions & { foreground?: boolean }): Pro
   if (!options.foreground) return;
   await services.supervise(stop);
   if (!services.dismissed()) await services.stop();
-}
-
-/** Reads no settings, so that it works when they are broken. */
-export async function down(options: CommonOptions): Promise<void> {
-  const stopped = await new Services(STATE_DIRECTORY, Settings.parse({})).stop();
-  print(options, { stopped }, () => (stopped ? "Stopped Temporal and the worker." : "Nothing was running."));
 }
