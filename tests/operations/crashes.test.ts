@@ -61,7 +61,7 @@ test("O2: 3 steps, a kill and 3 more give the weights, optimizer, rollouts and r
   // Each file is named by the hash of its bytes.
   expect((await both((run) => checkpointOf(run, "grpo"))).optimizer).not.toBeNull();
   expect(await both(({ lake }) => lake.records("rollouts"))).toHaveLength(72);
-  expect(await both((run) => run.result<unknown[]>("grpo/references/0"))).toHaveLength(4);
+  expect(await both((run) => run.result<unknown[]>("grpo/references/0"))).toHaveLength(8);
 });
 
 test("O3: with one checkpoint kept, it outlives an upload of the next that fails halfway", async () => {
