@@ -21,7 +21,7 @@ x-worker: &worker
 services:
   temporal:
     build: { context: ., target: services }
-    command: temporal server start-dev --ip 0.0.0.0 --db-filename /data/temporal.db --ui-disable-news-fetch
+    command: temporal server start-dev --ip 0.0.0.0 --db-filename /data/temporal.db
     environment: { TEMPORAL_VERSION_CHECK_DISABLED: "1" }
     healthcheck:
       test: /opt/conda/bin/temporal operator cluster health

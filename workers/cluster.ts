@@ -69,7 +69,7 @@ export function promptly<T>(client: Client, request: () => Promise<T>): Promise<
 }
 
 /** gRPC's status codes. */
-const [NOT_FOUND, PERMISSION_DENIED, UNAUTHENTICATED] = [5, 7, 16];
+const [DEADLINE_EXCEEDED, NOT_FOUND, PERMISSION_DENIED, UNAUTHENTICATED] = [4, 5, 7, 16];
 
 /** Throws an InputError that names the mend. */
 export async function checkCluster(target: Target): Promise<void> {
@@ -88,8 +88,9 @@ export async function checkCluster(target: Target): Promise<void> {
       throw new InputError(
         `Temporal at ${address} refused access to ${namespace}. Check ${CLUSTER.apiKeyEnv} or the client certificate.`,
       );
+    const cause = code === DEADLINE_EXCEEDED ? "" : ` (${(details ?? message).slice(0, 200).trim()})`;
     throw new InputError(
-      `No Temporal server answers at ${address} ${tls ? "with" : "without"} TLS (${(details ?? message).slice(0, 200).trim()}). Check the address and TEMPORAL_TLS.`,
+      `No Temporal server answers at ${address} ${tls ? "with" : "without"} TLS${cause}. Check the address and TEMPORAL_TLS.`,
     );
   }
 }
