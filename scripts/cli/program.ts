@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import { RELEASE } from "../../lib/release.ts";
-import { repeated } from "./values.ts";
+import { repeated, wholeNumber } from "./values.ts";
 
 export const program = new Command("hopsmith")
   .description("Turns a corpus into a trained, evaluated search agent.")
@@ -13,3 +13,13 @@ export const program = new Command("hopsmith")
 
 /** A command's own options, with the global ones. */
 export const withGlobals = <T extends object>(options: T): T => ({ ...program.opts(), ...options });
+
+/** What a run reads, whether it starts now or on a schedule. */
+export function withInputFlags(command: Command): Command {
+  return command
+    .option("--corpus <file>", "a file, a folder, an s3:// prefix, an import's name, or sample")
+    .option("--seeds <file>", "seed queries, one a line")
+    .option("--policy <name>", "a Hugging Face name, a folder, or tiny")
+    .option("--seed <n>", "the same seed gives the same bits", wholeNumber)
+    .option("--limit <n>", "seeds to make questions from", wholeNumber);
+}

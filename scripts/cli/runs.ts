@@ -1,18 +1,12 @@
 // The commands that start runs.
 import type { Command } from "commander";
-import { program, withGlobals } from "./program.ts";
-import { budgetList, LATEST_TRAINED, nameList, wholeNumber } from "./values.ts";
+import { program, withGlobals, withInputFlags } from "./program.ts";
+import { budgetList, LATEST_TRAINED, nameList } from "./values.ts";
 
 function pipelineCommand(name: "run" | "refresh" | "train" | "eval", description: string): Command {
-  const command = program
-    .command(name)
+  const command = withInputFlags(program.command(name))
     .description(description)
-    .option("--corpus <file>", "a file, a folder, an s3:// prefix, an import's name, or sample")
-    .option("--seeds <file>", "seed queries, one a line")
-    .option("--policy <name>", "a Hugging Face name, a folder, or tiny")
     .option("--id <run>", "name the run")
-    .option("--seed <n>", "the same seed gives the same bits", wholeNumber)
-    .option("--limit <n>", "seeds to make questions from", wholeNumber)
     .option("--budgets <list>", "search budgets to evaluate, such as 0-10", budgetList)
     .option("--detach", "return at once, and leave the run going")
     .option("--dry-run", "show the stages and the resolved settings, and start nothing");

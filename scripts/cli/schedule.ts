@@ -1,24 +1,18 @@
 import { Option } from "commander";
-import { program, withGlobals } from "./program.ts";
-import { instant, seconds, wholeNumber } from "./values.ts";
+import { program, withGlobals, withInputFlags } from "./program.ts";
+import { instant, seconds } from "./values.ts";
 
 const DAY = 86_400;
 const schedule = program.command("schedule").description("refresh, and perhaps train, at set times");
 const commands = (): Promise<typeof import("../commands/schedule.ts")> => import("../commands/schedule.ts");
 const time = (flags: string, description: string): Option => new Option(flags, description).argParser(seconds);
 
-schedule
-  .command("create")
+withInputFlags(schedule.command("create"))
   .description("add a schedule, and keep the embedded services running for it")
   .argument("[name]", "its runs are named after it", "nightly")
   .requiredOption("--cron <expression>", 'minute, hour, day, month and weekday, as in "0 4 * * *"; or "@every 6h"')
   .option("--tz, --timezone <zone>", "such as Europe/Paris (default: this machine's)")
   .option("--train", "train after each refresh that changed something")
-  .option("--corpus <file>", "a file, a folder, an s3:// prefix, an import's name, or sample")
-  .option("--seeds <file>", "seed queries, one a line")
-  .option("--policy <name>", "a Hugging Face name, a folder, or tiny")
-  .option("--seed <n>", "the same seed gives the same bits", wholeNumber)
-  .option("--limit <n>", "seeds to make questions from", wholeNumber)
   .addOption(
     time("--catch-up <time>", "a firing that was missed for less than this is made up for").default(7 * DAY, "7d"),
   )
