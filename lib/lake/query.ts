@@ -1,3 +1,4 @@
+// Read-only queries of the lake's views, each in a DuckDB of its own.
 import {
   type DuckDBConnection,
   type DuckDBPreparedStatement,
@@ -8,7 +9,6 @@ import {
 import { InputError } from "../../schemas/errors.ts";
 import { toPlainJson, withDatabase } from "./duckdb.ts";
 import type { Lake } from "./lake.ts";
-import type { Location } from "./location.ts";
 import { selectNothing } from "./select.ts";
 import { localPaths } from "./store.ts";
 import { createView, type PathsOf, VIEWS } from "./views.ts";
@@ -99,10 +99,6 @@ export async function selectRows<Row>(lake: Lake, sql: string, run?: string): Pr
   return (await queryLake(lake, sql, run)).rows as Row[];
 }
 
-/** A condition's `IN`, for any number of any texts. */
-export const among = (texts: Iterable<string>): string =>
-  `IN (SELECT unnest(${quotedString(JSON.stringify([...texts]))}::JSON::VARCHAR[]))`;
-
 /** Writes a new Parquet file with the query's own types, and gives its number of rows. */
 export function copyQuery(lake: Lake, sql: string, target: string): Promise<number> {
   return confined(lake, sql, { target }, async (connection) => {
@@ -110,28 +106,4 @@ export function copyQuery(lake: Lake, sql: string, target: string): Promise<numb
     const copy = `COPY (${subquery}) TO ${quotedString(target)} (FORMAT parquet, COMPRESSION zstd)`;
     return (await connection.run(copy)).rowsChanged;
   });
-}
-
-function connectionSql(location: Location): string[] {
-  if (location.kind === "folder") return [];
-  const settings: Record<string, string> = { s3_region: location.region };
-  if (location.endpoint) {
-    const { host, pathname, protocol } = new URL(location.endpoint);
-    settings.s3_endpoint = host + pathname.replace(/\/$/, "");
-    settings.s3_use_ssl = String(protocol === "https:");
-    settings.s3_url_style = "path";
-  }
-  return [
-    "-- Needs DuckDB's httpfs extension, and your own S3 credentials.",
-    // Some builds load nothing unasked. LOAD itself would fail in one that has yet to install the extension.
-    "SET autoload_known_extensions = true;",
-    ...Object.entries(settings).map(([name, value]) => `SET ${name} = ${quotedString(value)};`),
-  ];
-}
-
-/** The views name the parts that the lake holds now, so they are a snapshot. */
-export async function viewsSql({ store, location }: Lake): Promise<string> {
-  const pathsOf: PathsOf = async (keys) => keys.map((key) => `${location.url}/${key}`);
-  const views = await Promise.all(VIEWS.map(async (view) => createView(view, await view.select(store, pathsOf))));
-  return `${[...connectionSql(location), ...views].join("\n")}\n`;
 }

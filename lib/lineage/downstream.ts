@@ -1,12 +1,13 @@
 // From a document, a question or a rubric, to all that was made from it and trained on it.
 import { quotedString } from "@duckdb/node-api";
 import { SYNTHESIZED, WEB } from "../../schemas/settings.ts";
+import { among, anyOf, pinned } from "../lake/conditions.ts";
 import type { Lake } from "../lake/lake.ts";
-import { among, selectRows } from "../lake/query.ts";
+import { selectRows } from "../lake/query.ts";
 import type { Run } from "../runs/run.ts";
 import { manifestsOf } from "../versions/history.ts";
 import { listDatasets } from "../versions/names.ts";
-import { ASKED, anyOf, examplesWhere, type Links, pairsWhere, pinned, questionsWhere, rolloutsWhere } from "./links.ts";
+import { ASKED, examplesWhere, type Links, pairsWhere, questionsWhere, rolloutsWhere } from "./links.ts";
 import { type Training, trainingsIn } from "./training.ts";
 
 type Made = Pick<Links, "rollouts" | "sft_examples" | "preferences">;

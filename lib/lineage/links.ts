@@ -1,10 +1,8 @@
-// The rows that a lineage lists, and the queries that lead from one kind to the next.
-import { quotedString } from "@duckdb/node-api";
 import type { Hop } from "../../schemas/datasets.ts";
-import type { DatasetRef } from "../../schemas/tables.ts";
 import { groupsOf } from "../collections.ts";
+import { among, anyOf, pinned } from "../lake/conditions.ts";
 import type { Lake } from "../lake/lake.ts";
-import { among, selectRows } from "../lake/query.ts";
+import { selectRows } from "../lake/query.ts";
 import type { CheckpointRow } from "./training.ts";
 
 export interface Links {
@@ -25,11 +23,6 @@ export const NO_LINKS: Links = {
 
 /** The text of a rollout's question, which follows the system prompt. */
 export const ASKED = "messages[2].content";
-
-export const anyOf = (conditions: readonly string[]): string => `(${[...conditions, "false"].join(" OR ")})`;
-
-export const pinned = (refs: readonly Pick<DatasetRef, "dataset" | "version">[]): string =>
-  anyOf(refs.map(({ dataset, version }) => `(dataset = ${quotedString(dataset)} AND version = ${version})`));
 
 export function rolloutsWhere(lake: Lake, condition: string): Promise<Links["rollouts"]> {
   return selectRows(

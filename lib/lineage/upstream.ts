@@ -2,20 +2,11 @@
 import { quotedString } from "@duckdb/node-api";
 import { SYNTHESIZED } from "../../schemas/settings.ts";
 import type { DatasetRef } from "../../schemas/tables.ts";
+import { among, anyOf, pinned } from "../lake/conditions.ts";
 import type { Lake } from "../lake/lake.ts";
-import { among } from "../lake/query.ts";
 import { outputKey } from "../runs/outputs.ts";
 import type { Run } from "../runs/run.ts";
-import {
-  anyOf,
-  examplesWhere,
-  type Links,
-  pairsWhere,
-  pinned,
-  questionsWhere,
-  rolloutsWhere,
-  rubricsWhere,
-} from "./links.ts";
+import { examplesWhere, type Links, pairsWhere, questionsWhere, rolloutsWhere, rubricsWhere } from "./links.ts";
 import type { Training } from "./training.ts";
 
 /** A condition for the versions of questions that these runs trained on. */

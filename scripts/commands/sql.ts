@@ -1,8 +1,9 @@
 import { extname, join } from "node:path";
 import { moveFile, replaceFile } from "../../lib/lake/atomic-file.ts";
 import type { Lake } from "../../lib/lake/lake.ts";
-import { copyQuery, queryLake, viewsSql } from "../../lib/lake/query.ts";
+import { copyQuery, queryLake } from "../../lib/lake/query.ts";
 import { referenceMarkdown, viewReference } from "../../lib/lake/reference.ts";
+import { viewsSql } from "../../lib/lake/views-sql.ts";
 import { withScratch } from "../../lib/runs/scratch.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { type CommonOptions, withLake } from "../project.ts";
