@@ -2,6 +2,7 @@
 import {
   type DuckDBConnection,
   type DuckDBPreparedStatement,
+  type DuckDBValue,
   type Json,
   quotedString,
   StatementType,
@@ -12,6 +13,9 @@ import type { Lake } from "./lake.ts";
 import { selectNothing } from "./select.ts";
 import { localPaths } from "./store.ts";
 import { createView, type PathsOf, VIEWS } from "./views.ts";
+
+/** A list for `?` or `$1`, or a record for `$name`. */
+export type QueryParams = DuckDBValue[] | Record<string, DuckDBValue>;
 
 export interface QueryResult {
   columns: string[];
@@ -86,17 +90,26 @@ async function confined<T>(
   });
 }
 
-/** With `run`, the views of records hold that run's alone, and no other's parts are fetched. */
-export function queryLake(lake: Lake, sql: string, run?: string): Promise<QueryResult> {
+function readQuery(
+  lake: Lake,
+  sql: string,
+  { run, params }: { run?: string; params?: QueryParams },
+): Promise<QueryResult> {
   return confined(lake, sql, { run }, async (connection) => {
-    const reader = await (await prepareSelect(connection, sql)).statement.runAndReadAll();
+    const { statement } = await prepareSelect(connection, sql);
+    if (params) statement.bind(params);
+    const reader = await statement.runAndReadAll();
     return { columns: reader.deduplicatedColumnNames(), rows: reader.convertRowObjects(toPlainJson) };
   });
 }
 
-/** For our own queries, whose columns are known. */
+export function queryLake(lake: Lake, sql: string, params?: QueryParams): Promise<QueryResult> {
+  return readQuery(lake, sql, { params });
+}
+
+/** For our own queries, whose columns are known. With `run`, the views of records fetch and hold that run's alone. */
 export async function selectRows<Row>(lake: Lake, sql: string, run?: string): Promise<Row[]> {
-  return (await queryLake(lake, sql, run)).rows as Row[];
+  return (await readQuery(lake, sql, { run })).rows as Row[];
 }
 
 /** Writes a new Parquet file with the query's own types, and gives its number of rows. */

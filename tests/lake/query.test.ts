@@ -7,7 +7,7 @@ import { columnsOf } from "../../lib/lake/columns.ts";
 import { withDatabase } from "../../lib/lake/duckdb.ts";
 import type { Lake } from "../../lib/lake/lake.ts";
 import { encodeParquet } from "../../lib/lake/parquet.ts";
-import { queryLake } from "../../lib/lake/query.ts";
+import { type QueryParams, queryLake } from "../../lib/lake/query.ts";
 import { viewsSql } from "../../lib/lake/views-sql.ts";
 import type { RunRow } from "../../schemas/records.ts";
 import { tables } from "../../schemas/tables.ts";
@@ -115,6 +115,26 @@ describe("a query", () => {
   test("gives an interval as DuckDB writes it", async () => {
     const { rows } = await queryLake(await testLake(), "SELECT INTERVAL 90 SECONDS AS took");
     expect(rows).toEqual([{ took: "00:01:30" }]);
+  });
+
+  test("takes parameters by position or by name, as values and never as SQL", async () => {
+    const lake = await testLake();
+    await publishDocuments(lake, ["a", "it's", "c"]);
+    const ids = async (condition: string, params: QueryParams) =>
+      (await queryLake(lake, `SELECT id FROM documents WHERE ${condition}`, params)).rows.map(({ id }) => id);
+    expect(await ids("id = ?", ["it's"])).toEqual(["it's"]);
+    expect(await ids("id = ?", ["a' OR 'a' = 'a"])).toEqual([]);
+    expect(await ids("id <> $2 AND len(id) = $1", [1, "a"])).toEqual(["c"]);
+    expect(await ids("id > $after AND $none IS NULL LIMIT $most", { after: "a", none: null, most: 1 })).toEqual([
+      "it's",
+    ]);
+  });
+
+  test.each<[QueryParams | undefined, string]>([
+    [undefined, "wanted"],
+    [{ other: 1 }, "other"],
+  ])("is refused with the parameters %j, where it has others", async (params, cause) => {
+    expect(await refusal(queryLake(await testLake(), "SELECT $wanted", params))).toContain(cause);
   });
 
   test("can pivot", async () => {
