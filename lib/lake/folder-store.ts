@@ -48,8 +48,9 @@ export function folderStore(root: string): Store {
       return objects.flat();
     },
     async localPath(key) {
-      if (!existsSync(pathOf(key))) throw missingObject(key, root);
-      return pathOf(key);
+      const path = pathOf(key);
+      if (!existsSync(path)) throw missingObject(key, root);
+      return path;
     },
     // Its files are read in place, so there are no copies.
     dropStaleCopies: async () => undefined,

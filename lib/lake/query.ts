@@ -80,8 +80,11 @@ async function confined<T>(
   use: (connection: DuckDBConnection) => Promise<T>,
 ): Promise<T> {
   if (!/\w/.test(sql.replace(/--.*/g, ""))) throw new InputError('The query is empty: try "SHOW TABLES".');
-  const { statements, files } = await viewsFor(lake, sql, run);
+  // DuckDB starts while the parts are listed. A failure to list them is thrown below, once it has.
+  const views = viewsFor(lake, sql, run);
+  views.catch(() => undefined);
   return withDatabase(async (connection) => {
+    const { statements, files } = await views;
     await connection.run(statements.join("\n"));
     await confine(connection, target === undefined ? files : [...files, target]);
     return use(connection).catch((error: unknown) => {

@@ -105,9 +105,11 @@ export async function openS3Store(
       await dropCopy(key);
     },
     async localPath(key) {
-      if (!existsSync(cachedPath(key))) await download(key, (body) => replaceFile(cachedPath(key), body));
-      if (!existsSync(cachedPath(key))) throw missingObject(key, location.url);
-      return cachedPath(key);
+      const path = cachedPath(key);
+      if (existsSync(path)) return path;
+      await download(key, (body) => replaceFile(path, body));
+      if (!existsSync(path)) throw missingObject(key, location.url);
+      return path;
     },
     async dropStaleCopies(prefix) {
       // The copies are listed first: one that arrives meanwhile must not be taken for stale.
