@@ -4,9 +4,9 @@
 import type { Checkpoint } from "../../schemas/run.ts";
 import { MODEL_NAMES } from "../../schemas/run.ts";
 import { type Table, tables } from "../../schemas/tables.ts";
+import { isHeld, listHoldings } from "../lake/holdings.ts";
 import type { Lake } from "../lake/lake.ts";
 import { inBatches, type Store, type StoredObject } from "../lake/store.ts";
-import { isHeld, listHoldings } from "../purge/holdings.ts";
 import { checkpointFolder } from "../runs/checkpoints.ts";
 import { modelKey } from "../runs/outputs.ts";
 import { TINY_FILES } from "../runs/policy.ts";

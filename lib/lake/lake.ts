@@ -95,16 +95,14 @@ export async function openLake(settings: LakeSettings, stateDirectory: string, p
 
   async function readAll<T extends DatasetTable>(table: T, refs: readonly DatasetRef[]): Promise<Row<T>[]> {
     const manifests = await Promise.all(refs.map((ref) => readManifest(store, table, ref)));
-    return readParts(
-      table,
-      manifests.flatMap(({ parts }) => parts),
-    );
+    const parts = manifests.flatMap((manifest) => manifest.parts);
+    return readParts(table, parts);
   }
 
   return {
     store,
-    readAll,
     location,
+    readAll,
     readParts,
     async writePart(table, given) {
       const rows = given.map((row) => tables[table].parse(row));

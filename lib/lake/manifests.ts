@@ -4,7 +4,7 @@ import { InputError } from "../../schemas/errors.ts";
 import { checkFormat, DatasetRef, type DatasetTable, FORMAT_VERSION, Part } from "../../schemas/tables.ts";
 import { sum } from "../collections.ts";
 import { listVersions, manifestKey, partHash } from "./layout.ts";
-import type { Store } from "./store.ts";
+import { inBatches, type Store } from "./store.ts";
 
 const Origin = z.object({
   runId: z.string().nullable(),
@@ -62,6 +62,14 @@ export async function latestManifest(
   return version === undefined ? undefined : readManifest(store, table, { dataset, version });
 }
 
+/** Of every dataset in the table. */
+export async function tableManifests(store: Store, table: DatasetTable, which: "latest" | "all"): Promise<Manifest[]> {
+  const refs = [...(await listVersions(store, table))].flatMap(([dataset, versions]) =>
+    versions.slice(which === "latest" ? -1 : 0).map((version) => ({ dataset, version })),
+  );
+  return inBatches(refs, (ref) => readManifest(store, table, ref));
+}
+
 /** Only a purge changes a version that is published. */
 export function replaceManifest(store: Store, table: DatasetTable, manifest: Manifest): Promise<void> {
   return store.put(manifestKey(table, manifest.dataset, manifest.version), encodeManifest(manifest));
@@ -76,6 +84,7 @@ export async function publishManifest(
   checkLatest?: (latest: Manifest) => void,
 ): Promise<DatasetRef> {
   const parts = Manifest.shape.parts.parse(given);
+  // Throws for a part of another table.
   for (const { key } of parts) partHash(table, key);
   const rows = sum(parts.map((part) => part.rows));
   if (rows === 0) {

@@ -1,5 +1,4 @@
-import { mkdtemp, readFile, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import {
   type DuckDBConnection,
@@ -10,6 +9,7 @@ import {
   quotedString,
 } from "@duckdb/node-api";
 import { chunks } from "../collections.ts";
+import { withScratch } from "../runs/scratch.ts";
 import type { Columns } from "./columns.ts";
 import { toPlainJson } from "./duckdb.ts";
 import { selectNothing, selectParts } from "./select.ts";
@@ -44,14 +44,11 @@ export async function encodeParquet(
   rows: readonly Record<string, JS>[],
 ): Promise<Uint8Array> {
   await stage(connection, columns, rows);
-  const folder = await mkdtemp(join(tmpdir(), "hopsmith-part-"));
-  try {
+  return withScratch(async (folder) => {
     const path = join(folder, "part.parquet");
     await connection.run(`COPY part TO ${quotedString(path)} (FORMAT parquet, COMPRESSION zstd)`);
-    return await readFile(path);
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+    return readFile(path);
+  });
 }
 
 export async function decodeParquet(

@@ -10,7 +10,7 @@ export function httpStatus(error: unknown): number | undefined {
 
 const urlSetting = ({ section }: S3Location): string => (section === "lake" ? "lake.url" : "the corpus's URL");
 
-export function serverName({ endpoint, region }: S3Location): string {
+function serverName({ endpoint, region }: S3Location): string {
   return endpoint ?? `AWS S3 in ${region}`;
 }
 

@@ -12,7 +12,7 @@ export function selectNothing(columns: Columns, condition = "false"): string {
 
 /**
  * The files' rows in order. Columns and struct fields that a file predates are null. Declaring the schema spares
- * DuckDB a look at every file each time that it binds the query.
+ * DuckDB a look at every file each time that it binds the query. A column `filename` gets each row's file.
  */
 export function selectParts(columns: Columns, paths: readonly string[]): string {
   if (paths.length === 0) return selectNothing(columns);

@@ -2,10 +2,10 @@ import { posix } from "node:path";
 import { BIGINT, quotedString, TIMESTAMP, VARCHAR } from "@duckdb/node-api";
 import { type DatasetTable, datasetTables, type RecordTable, recordTables } from "../../schemas/tables.ts";
 import { type Columns, columnsOf } from "./columns.ts";
-import { listAppended, listVersions } from "./layout.ts";
-import { type Manifest, readManifest } from "./manifests.ts";
+import { listAppended } from "./layout.ts";
+import { tableManifests } from "./manifests.ts";
 import { columnList, selectNothing, selectParts } from "./select.ts";
-import { inBatches, type Store } from "./store.ts";
+import type { Store } from "./store.ts";
 
 /** Turns parts' keys into the paths that the querying DuckDB reads. */
 export type PathsOf = (keys: readonly string[]) => Promise<string[]>;
@@ -17,20 +17,13 @@ export interface View {
   select(store: Store, pathsOf: PathsOf, run?: string): Promise<string>;
 }
 
-async function manifests(store: Store, table: DatasetTable, which: "latest" | "all"): Promise<Manifest[]> {
-  const refs = [...(await listVersions(store, table))].flatMap(([dataset, versions]) =>
-    versions.slice(which === "latest" ? -1 : 0).map((version) => ({ dataset, version })),
-  );
-  return inBatches(refs, (ref) => readManifest(store, table, ref));
-}
-
 function latestView(table: DatasetTable): View {
   const columns = columnsOf(table);
   return {
     name: table,
     columns,
     async select(store, pathsOf) {
-      const keys = (await manifests(store, table, "latest")).flatMap(({ parts }) => parts.map(({ key }) => key));
+      const keys = (await tableManifests(store, table, "latest")).flatMap(({ parts }) => parts.map(({ key }) => key));
       return selectParts(columns, await pathsOf(keys));
     },
   };
@@ -42,7 +35,7 @@ function versionsView(table: DatasetTable): View {
     name: `${table}_versions`,
     columns,
     async select(store, pathsOf) {
-      const members = (await manifests(store, table, "all")).flatMap(({ parts, version }) =>
+      const members = (await tableManifests(store, table, "all")).flatMap(({ parts, version }) =>
         parts.map(({ key }) => ({ key, version })),
       );
       if (members.length === 0) return selectNothing(columns);

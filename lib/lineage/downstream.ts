@@ -1,13 +1,13 @@
 // From a document, a question or a rubric, to all that was made from it and trained on it.
+
 import { quotedString } from "@duckdb/node-api";
 import { SYNTHESIZED, WEB } from "../../schemas/settings.ts";
 import { among, anyOf, pinned } from "../lake/conditions.ts";
 import type { Lake } from "../lake/lake.ts";
+import { tableManifests } from "../lake/manifests.ts";
 import { selectRows } from "../lake/query.ts";
 import type { Run } from "../runs/run.ts";
-import { manifestsOf } from "../versions/history.ts";
-import { listDatasets } from "../versions/names.ts";
-import { ASKED, examplesWhere, type Links, pairsWhere, questionsWhere, rolloutsWhere } from "./links.ts";
+import { ASKED, corpusOf, examplesWhere, type Links, pairsWhere, questionsWhere, rolloutsWhere } from "./links.ts";
 import { type Training, trainingsIn } from "./training.ts";
 
 type Made = Pick<Links, "rollouts" | "sft_examples" | "preferences">;
@@ -61,12 +61,11 @@ async function madeOn(
   corpus: string,
   runIds: readonly string[],
 ): Promise<string> {
-  const datasets = (await listDatasets(lake.store)).filter((dataset) => dataset.table === table);
-  const manifests = (await Promise.all(datasets.map((dataset) => manifestsOf(lake.store, dataset)))).flat();
+  const manifests = await tableManifests(lake.store, table, "all");
   return pinned(
-    manifests.filter(({ origin: { runId, inputs = {} } }) => {
-      const source = inputs.results ?? inputs.corpus;
-      return source ? source.dataset === corpus : runIds.includes(runId ?? "");
+    manifests.filter(({ origin }) => {
+      const source = corpusOf(origin);
+      return source ? source.dataset === corpus : runIds.includes(origin.runId ?? "");
     }),
   );
 }

@@ -1,7 +1,9 @@
 import type { Hop } from "../../schemas/datasets.ts";
+import type { DatasetRef } from "../../schemas/tables.ts";
 import { groupsOf } from "../collections.ts";
 import { among, anyOf, pinned } from "../lake/conditions.ts";
 import type { Lake } from "../lake/lake.ts";
+import type { Origin } from "../lake/manifests.ts";
 import { selectRows } from "../lake/query.ts";
 import type { CheckpointRow } from "./training.ts";
 
@@ -23,6 +25,9 @@ export const NO_LINKS: Links = {
 
 /** The text of a rollout's question, which follows the system prompt. */
 export const ASKED = "messages[2].content";
+
+/** The documents that a version was made from: the web results that it quotes, or a corpus. */
+export const corpusOf = ({ inputs }: Origin): DatasetRef | undefined => inputs?.results ?? inputs?.corpus;
 
 export function rolloutsWhere(lake: Lake, condition: string): Promise<Links["rollouts"]> {
   return selectRows(
@@ -69,11 +74,8 @@ export async function questionsWhere(
   );
   const quoted: string[] = [];
   for (const own of groupsOf(rows, ({ dataset, version }) => [dataset, version])) {
-    const { inputs = {} } = (await lake.manifest("questions", own[0])).origin;
-    const [source, ids] = [
-      inputs.results ?? inputs.corpus,
-      own.flatMap(({ chain }) => chain.map((hop) => hop.document_id)),
-    ];
+    const source = corpusOf((await lake.manifest("questions", own[0])).origin);
+    const ids = own.flatMap(({ chain }) => chain.map((hop) => hop.document_id));
     if (source) quoted.push(`${pinned([source])} AND id ${among(ids)}`);
   }
   return {

@@ -1,10 +1,10 @@
 // Which rows go from which parts, and the rewriting of those parts.
 import type { DatasetTable, Part, RecordTable, Row, Table } from "../../schemas/tables.ts";
 import { sum } from "../collections.ts";
+import { type Holding, isHeld, listHoldings, readPart } from "../lake/holdings.ts";
 import type { Lake } from "../lake/lake.ts";
 import { markerKey } from "../lake/layout.ts";
 import { type Manifest, readManifest, replaceManifest } from "../lake/manifests.ts";
-import { type Holding, isHeld, listHoldings, readPart } from "./holdings.ts";
 
 export interface Cut extends Holding {
   table: Table;

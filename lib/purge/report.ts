@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { Table } from "../../schemas/tables.ts";
+import { isHeld } from "../lake/holdings.ts";
 import { countRows } from "./cuts.ts";
-import { isHeld } from "./holdings.ts";
 import type { Survey } from "./survey.ts";
 import type { Target } from "./tombstones.ts";
 

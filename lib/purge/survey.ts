@@ -3,11 +3,11 @@
 import type { DocumentRow } from "../../schemas/datasets.ts";
 import { WEB } from "../../schemas/settings.ts";
 import { datasetTables, type Table } from "../../schemas/tables.ts";
+import { eachPart, type Holding, isHeld } from "../lake/holdings.ts";
 import type { Lake } from "../lake/lake.ts";
 import { stableId } from "../random.ts";
 import type { Run } from "../runs/run.ts";
 import { type Cut, cutsIn } from "./cuts.ts";
-import { eachPart, type Holding, isHeld } from "./holdings.ts";
 import { type Recount, recounter } from "./recount.ts";
 import { eachObject, eachStoredResult, resultsIn } from "./stored-objects.ts";
 import type { Target } from "./tombstones.ts";

@@ -2,8 +2,8 @@
 import type { DocumentRow } from "../../schemas/datasets.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { WEB } from "../../schemas/settings.ts";
+import { eachPart } from "../lake/holdings.ts";
 import type { Lake } from "../lake/lake.ts";
-import { eachPart } from "./holdings.ts";
 import { eachStoredResult } from "./stored-objects.ts";
 import { documentOf, readTombstones, type Target, wasPurged } from "./tombstones.ts";
 

@@ -20,7 +20,7 @@ export interface VersionSummary extends Counts, Required<Pick<Origin, "inputs" |
   run_id: string | null;
 }
 
-export function manifestsOf(store: Store, { table, dataset, versions }: Dataset): Promise<Manifest[]> {
+function manifestsOf(store: Store, { table, dataset, versions }: Dataset): Promise<Manifest[]> {
   return inBatches(versions, (version) => readManifest(store, table, { dataset, version }));
 }
 

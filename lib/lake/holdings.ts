@@ -1,10 +1,10 @@
 // Every part in the lake, and what holds it.
+
 import { type DatasetTable, datasetTables, type RecordTable, type Row, type Table } from "../../schemas/tables.ts";
-import type { Lake } from "../lake/lake.ts";
-import { listAppended } from "../lake/layout.ts";
-import type { Manifest } from "../lake/manifests.ts";
-import { manifestsOf } from "../versions/history.ts";
-import { listDatasets } from "../versions/names.ts";
+import { groupsOf } from "../collections.ts";
+import type { Lake } from "./lake.ts";
+import { listAppended } from "./layout.ts";
+import { type Manifest, tableManifests } from "./manifests.ts";
 
 /** A part that has neither holder was left by a writer that died, or by a purge that did. */
 export interface Holding {
@@ -18,8 +18,7 @@ export interface Holding {
 export const isHeld = ({ manifest, runId }: Holding): boolean => manifest !== undefined || runId !== undefined;
 
 async function inVersions({ store }: Lake, table: DatasetTable): Promise<Holding[]> {
-  const datasets = (await listDatasets(store)).filter((dataset) => dataset.table === table);
-  const manifests = (await Promise.all(datasets.map((dataset) => manifestsOf(store, dataset)))).flat();
+  const manifests = await tableManifests(store, table, "all");
   return manifests.flatMap((manifest) => manifest.parts.map(({ key }) => ({ key, manifest })));
 }
 
@@ -48,8 +47,6 @@ export async function* eachPart<T extends Table>(
   lake: Lake,
   table: T,
 ): AsyncGenerator<{ rows: Row<T>[]; holdings: Holding[] }> {
-  const byKey = new Map<string, Holding[]>();
-  for (const holding of await listHoldings(lake, table))
-    if (!byKey.get(holding.key)?.push(holding)) byKey.set(holding.key, [holding]);
-  for (const [key, holdings] of byKey) yield { rows: await readPart(lake, table, key), holdings };
+  for (const holdings of groupsOf(await listHoldings(lake, table), ({ key }) => key))
+    yield { rows: await readPart(lake, table, holdings[0].key), holdings };
 }
