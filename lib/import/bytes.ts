@@ -1,21 +1,14 @@
+// From a path to its bytes and its text, or a message that says why not.
+
 import { readFile, stat } from "node:fs/promises";
 import { extname } from "node:path";
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { InputError } from "../../schemas/errors.ts";
+import { checkSize, MAX_BYTES } from "./limits.ts";
 
-/** Of one import, unzipped. A file is held as one string, and Node's strings end a little past this. */
-export const MAX_BYTES = 500e6;
-export const MAX_ROWS = 1_000_000;
 const GZIPPED = /\.gz$/i;
-
-/** Refuses the whole import, where any other fault in one file of a folder only rejects that file. */
-export class TooLarge extends InputError {
-  constructor(path: string, limit: string) {
-    super(`${path} holds over ${limit}, the most that one import takes: import a part of it.`);
-  }
-}
 
 export function withoutGzip(path: string): string {
   return path.replace(GZIPPED, "");
@@ -39,14 +32,6 @@ export async function isFolder(path: string): Promise<boolean> {
   } catch (error) {
     throw unreadable(path, error);
   }
-}
-
-export function checkSize(path: string, bytes: number): void {
-  if (bytes > MAX_BYTES) throw new TooLarge(path, `${MAX_BYTES / 1e6} MB`);
-}
-
-export function checkRows(path: string, rows: number): void {
-  if (rows > MAX_ROWS) throw new TooLarge(path, `${MAX_ROWS.toLocaleString("en")} rows`);
 }
 
 /** Stops at the limit, however much more the file would give. */

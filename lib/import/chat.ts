@@ -2,7 +2,7 @@
 import type { PromptRow, SftExampleRow } from "../../schemas/datasets.ts";
 import { type Message, message } from "../../schemas/messages.ts";
 import { sum } from "../collections.ts";
-import { type Chosen, type ColumnSpec, cell, columnsFor, textOf } from "./columns.ts";
+import { type Chosen, type ColumnSpec, cell, textOf } from "./columns.ts";
 import {
   atLastRequest,
   CONVERSATION,
@@ -10,11 +10,10 @@ import {
   conversationId,
   conversationOf,
   finalReply,
-  preferMapped,
+  readConversations,
   withSystem,
 } from "./conversation.ts";
 import { BadRow, collect, convertEach, type Imported, type ReadOptions, type Values } from "./imported.ts";
-import { readTable } from "./table.ts";
 import { interleaved, listIn, turnsIn } from "./turns.ts";
 
 type Column = ConversationColumn | "id" | "response" | "tool_choice";
@@ -50,9 +49,7 @@ async function readChat<R extends { id: string }>(
   spec: ColumnSpec<Column>,
   convert: (turns: Message[], read: (column: Column) => unknown) => R,
 ): Promise<Imported<R>> {
-  const columns = columnsFor(spec, map);
-  const source = await readTable(path, columns);
-  const chosen = preferMapped(columns.choose(path, source.columns), map);
+  const { source, chosen } = await readConversations(path, spec, map);
   const toRow = (values: Values): R =>
     convert(withSystem(turnsWithResponse(values, chosen), values, chosen), (column) => cell(values, chosen[column]));
   return collect(path, convertEach(source.entries, toRow, exclusions), exclusions);

@@ -1,8 +1,10 @@
 // What was said in a row, up to its response. Prompts, SFT examples and preferences all begin this way.
+
 import { type Message, message } from "../../schemas/messages.ts";
 import { stableId } from "../random.ts";
-import { type Chosen, type ColumnMap, type ColumnSpec, cell, textOf } from "./columns.ts";
-import { BadRow, type Values } from "./imported.ts";
+import { type Chosen, type ColumnMap, type ColumnSpec, cell, columnsFor, textOf } from "./columns.ts";
+import { BadRow, type Source, type Values } from "./imported.ts";
+import { readTable } from "./table.ts";
 import { listIn, transcriptIn, turnsIn } from "./turns.ts";
 
 export type ConversationColumn = "messages" | "prompt" | "input" | "context" | "history" | "system";
@@ -21,9 +23,18 @@ export const CONVERSATION: ColumnSpec<ConversationColumn> = {
   system: { usual: ["system_prompt", "system_message"] },
 };
 
-/** A file that has both repeats its first turn as the prompt, so the messages count, unless the map says otherwise. */
-export function preferMapped<C extends Chosen<ConversationColumn>>(chosen: C, map: ColumnMap = {}): C {
-  return map.prompt && !map.messages ? { ...chosen, messages: undefined } : chosen;
+/** Reads a file whose columns include those of a conversation, and says which is which. */
+export async function readConversations<C extends string>(
+  path: string,
+  spec: ColumnSpec<C | ConversationColumn>,
+  map: ColumnMap = {},
+): Promise<{ source: Source; chosen: Chosen<C | ConversationColumn> }> {
+  const columns = columnsFor(spec, map);
+  const source = await readTable(path, columns);
+  const chosen = columns.choose(path, source.columns);
+  // A file that has both repeats its first turn as the prompt, so the messages count, unless the map says otherwise.
+  if (map.prompt && !map.messages) chosen.messages = undefined;
+  return { source, chosen };
 }
 
 /** Bare texts under these names are all the user's, as in MT-Bench. Under others they alternate, as in LIMA. */
@@ -69,7 +80,7 @@ export function conversationOf(values: Values, chosen: Chosen<ConversationColumn
   return messages.length > 0 ? messages : assembled(values, chosen);
 }
 
-/** Parts the turns after the last one of the user's. */
+/** The turns up to the user's last one, and those after it. */
 export function atLastRequest(turns: readonly Message[]): { messages: Message[]; after: Message[] } {
   const end = turns.findLastIndex(({ role }) => role === "user") + 1;
   if (!turns[end - 1]?.content) throw new BadRow("no prompt");

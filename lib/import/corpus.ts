@@ -3,9 +3,18 @@ import type { DocumentRow } from "../../schemas/datasets.ts";
 import { stableId } from "../random.ts";
 import { NO_EXCLUSIONS } from "../sources/exclusions.ts";
 import { type Loaded, type LoadedFile, loadFiles, localSource, rejectFile } from "../sources/files.ts";
-import { checkRows } from "./bytes.ts";
 import { type ColumnSpec, type Columns, cell, columnsFor, textOf } from "./columns.ts";
-import { BadRow, collect, convertEach, excluded, type Imported, type Outcome, type ReadOptions } from "./imported.ts";
+import {
+  BadRow,
+  collect,
+  convertEach,
+  excluded,
+  type Imported,
+  type Outcome,
+  type ReadOptions,
+  withoutValue,
+} from "./imported.ts";
+import { checkRows } from "./limits.ts";
 import { isPage, parsePage } from "./pages.ts";
 import { passageId, splitPassages } from "./passages.ts";
 import { parseTable } from "./table.ts";
@@ -118,8 +127,9 @@ export async function parseCorpus(
     const pattern = exclusions.document(document);
     if (pattern === undefined && !rows.some(isPurged)) return { rows, item: outcome.item };
     withheld.push(id);
-    const { value: _, ...position } = outcome.item;
-    return pattern === undefined ? { reason: "purged", item: position } : excluded(position, pattern);
+    return pattern === undefined
+      ? { reason: "purged", item: withoutValue(outcome.item) }
+      : excluded(outcome.item, pattern);
   });
   return { ...collect(source.path, outcomes, exclusions), withheld };
 }

@@ -1,8 +1,9 @@
 import { CsvError, parse } from "csv-parse/sync";
 import { InputError } from "../../schemas/errors.ts";
-import { checkRows, linesOf } from "./bytes.ts";
+import { linesOf } from "./bytes.ts";
 import type { Columns } from "./columns.ts";
 import type { Entry, Source } from "./imported.ts";
+import { checkRows } from "./limits.ts";
 
 const DELIMITERS = [",", "\t", ";", "|"];
 const HEADER_WITHIN_LINES = 20;

@@ -1,3 +1,4 @@
+// From a file's entries to the rows that are kept and the rejects, whatever their kind.
 import { InputError } from "../../schemas/errors.ts";
 import { type Exclusions, NO_EXCLUSIONS } from "../sources/exclusions.ts";
 
@@ -55,10 +56,12 @@ function place({ file, line, row }: Position): string {
   return row === undefined ? file : `row ${row}`;
 }
 
-export const EXCLUDED = "excluded";
+const EXCLUDED = "excluded";
 
-export function excluded({ value: _, ...position }: Item, pattern: string): Reject {
-  return { reason: EXCLUDED, item: { ...position, pattern } };
+export const withoutValue = ({ value: _, ...rest }: Item): Item => rest;
+
+export function excluded(item: Item, pattern: string): Reject {
+  return { reason: EXCLUDED, item: { ...withoutValue(item), pattern } };
 }
 
 export function convertEach<R extends object>(
@@ -109,10 +112,9 @@ export function collect<R extends { id: string }>(
       }
       continue;
     }
-    const { value: _, ...position } = outcome.item;
     const reason = "reason" in outcome ? outcome.reason : "duplicate of an earlier row";
     // No pattern can be trusted to find what it is meant to in a broken row.
-    imported.rejects.push({ reason, item: exclusions.none ? outcome.item : position });
+    imported.rejects.push({ reason, item: exclusions.none ? outcome.item : withoutValue(outcome.item) });
   }
   if (imported.rows.length === 0) throw nothingUsable(path, imported.rejects);
   return imported;

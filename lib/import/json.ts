@@ -1,10 +1,11 @@
 // jsonc-parser says where each number stands in the text. JSON.parse would turn 1.50 into 1.5, and round long ids.
 import { type JSONVisitor, type ParseError, printParseErrorCode, visit } from "jsonc-parser";
 import { InputError } from "../../schemas/errors.ts";
-import { checkRows, extensionOf, linesOf } from "./bytes.ts";
+import { extensionOf, linesOf } from "./bytes.ts";
 import type { Columns } from "./columns.ts";
 import { type Entry, isValues, type Position, type Source } from "./imported.ts";
 import { rowsIn } from "./json-rows.ts";
+import { checkRows } from "./limits.ts";
 
 export const NOT_AN_OBJECT = "not a JSON object";
 const STRING_OR_SPACE = /("(?:[^"\\]|\\.)*")|\s+/g;

@@ -6,8 +6,23 @@ export type Side = "a" | "b" | "tie";
 /** Undefined for a label that names neither response, nor a tie. */
 export type Meaning = (label: string) => Side | undefined;
 
+/** The plain names of the file's two columns of responses. */
+interface ResponseColumns {
+  a: string;
+  b: string;
+}
+
 /** Set like columns, as in --map label.a=0. */
-export const LABEL_KEYS: Record<string, Side> = { "label.a": "a", "label.b": "b", "label.tie": "tie" };
+const LABEL_KEYS: Record<string, Side> = { "label.a": "a", "label.b": "b", "label.tie": "tie" };
+
+/** `stated` gives labels their meaning, and the rest of the map names columns. */
+export function splitMap(map: ColumnMap): { stated: ColumnMap; columnMap: ColumnMap } {
+  const entries = Object.entries(map);
+  return {
+    stated: Object.fromEntries(entries.filter(([key]) => Object.hasOwn(LABEL_KEYS, key))),
+    columnMap: Object.fromEntries(entries.filter(([key]) => !Object.hasOwn(LABEL_KEYS, key))),
+  };
+}
 
 const NAMED = /^(?:model|response|output|answer|completion|assistant)?([ab])$|^(?:model|response|output|answer)([12])$/;
 const TIE = /^(tie.*|draw|equal|same|both.*|neither|a=b)$/;
@@ -32,11 +47,6 @@ function ofWord(label: string, { a, b }: ResponseColumns): Side | undefined {
   if (letter) return letter as Side;
   if (digit && !a.endsWith("0")) return digit === "1" ? "a" : "b";
   return TIE.test(word) ? "tie" : OTHER_WORDS.get(word);
-}
-
-interface ResponseColumns {
-  a: string;
-  b: string;
 }
 
 /** Undefined where more than one reading fits. */

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { PreferenceRow } from "../../schemas/datasets.ts";
 import { type Message, message } from "../../schemas/messages.ts";
 import { stableId } from "../random.ts";
-import { type Chosen, type ColumnSpec, cell, columnsFor, textOf } from "./columns.ts";
+import { type Chosen, type ColumnSpec, cell, textOf } from "./columns.ts";
 import {
   atLastRequest,
   CONVERSATION,
@@ -11,7 +11,7 @@ import {
   conversationId,
   conversationOf,
   finalReply,
-  preferMapped,
+  readConversations,
   withSystem,
 } from "./conversation.ts";
 import {
@@ -23,8 +23,7 @@ import {
   type ReadOptions,
   type Values,
 } from "./imported.ts";
-import { LABEL_KEYS } from "./labels.ts";
-import { readTable } from "./table.ts";
+import { splitMap } from "./labels.ts";
 import { listIn, transcriptIn, turnsIn } from "./turns.ts";
 import { tally, VOTES, type VoteColumn, type Votes, voteReader } from "./votes.ts";
 
@@ -54,11 +53,13 @@ const SPEC: ColumnSpec<Column> = {
   score_rejected: { usual: ["rejected_score", "rejected_rating"] },
 };
 
+const isUser = ({ role }: Message): boolean => role === "user";
+
 const isTexts = (list: unknown[] | undefined): list is unknown[] =>
   list?.every((item) => typeof item === "string" || item === null) ?? false;
 
 /** The whole conversation that ends with one of the responses. */
-function sideOf(values: Values, chosen: Chosen<Column>, column: Response): Message[] {
+function conversationEndingIn(values: Values, chosen: Chosen<Column>, column: Response): Message[] {
   const value = cell(values, chosen[column]);
   if (value === undefined) throw new BadRow("a response is missing");
   // Chatbot Arena's CSV has a list of the user's turns, and one of each model's replies.
@@ -75,8 +76,6 @@ function sideOf(values: Values, chosen: Chosen<Column>, column: Response): Messa
   const isWhole = transcript && (asked.length === 0 || asked.find(isUser)?.content === transcript[0].content);
   return isWhole ? transcript : [...atLastRequest(asked).messages, message("assistant", text)];
 }
-
-const isUser = ({ role }: Message): boolean => role === "user";
 
 /** MT-Bench's votes each judge one turn of a longer conversation. */
 function upToTurn(turns: Message[], turn: string): Message[] {
@@ -110,12 +109,8 @@ export async function readPreferences(
   path: string,
   { dataset, map = {}, exclusions }: ReadOptions,
 ): Promise<Imported<PreferenceRow>> {
-  const [stated, columnMap] = [true, false].map((isLabel) =>
-    Object.fromEntries(Object.entries(map).filter(([key]) => Object.hasOwn(LABEL_KEYS, key) === isLabel)),
-  );
-  const columns = columnsFor(SPEC, columnMap);
-  const source = await readTable(path, columns);
-  const chosen = preferMapped(columns.choose(path, source.columns), map);
+  const { stated, columnMap } = splitMap(map);
+  const { source, chosen } = await readConversations(path, SPEC, columnMap);
   const isRanked = chosen.chosen && chosen.rejected && !map.response_a;
   const sides: Response[] = isRanked ? ["chosen", "rejected"] : ["response_a", "response_b"];
   const votesOf = isRanked
@@ -125,7 +120,7 @@ export async function readPreferences(
   function convert(values: Values): PreferenceRow {
     const read = (column: Column): string => textOf(cell(values, chosen[column]), column);
     const [a, b] = sides.map((side) =>
-      atLastRequest(withSystem(upToTurn(sideOf(values, chosen, side), read("turn")), values, chosen)),
+      atLastRequest(withSystem(upToTurn(conversationEndingIn(values, chosen, side), read("turn")), values, chosen)),
     );
     if (!isDeepStrictEqual(a.messages, b.messages))
       throw new BadRow("the conversations differ before their last reply");

@@ -17,6 +17,9 @@ export interface ImportSummary extends Counts {
   ref: DatasetRef;
 }
 
+/** Stands for a run in the rejects of a dataset's imports. */
+export const importRunId = (dataset: string): string => `import-${dataset}`;
+
 export function countsOf({ read, rejects }: Imported<unknown>): Counts {
   return { read, kept: read - rejects.length, rejected: rejects.length };
 }
@@ -32,7 +35,7 @@ export async function publishImport<T extends DatasetTable>(
 ): Promise<ImportSummary> {
   const parts: Part[] = [];
   for (const batch of chunks(imported.rows, ROWS_A_PART)) parts.push(await lake.writePart(table, batch));
-  const runId = `import-${name}`;
+  const runId = importRunId(name);
   // A source that is read every night has the same bad rows every night.
   const earlier = imported.rejects.length > 0 ? await lake.records("rejects", runId) : [];
   const known = new Set(earlier.map(({ reason, item }) => reason + item));

@@ -3,6 +3,7 @@
 import type { DocumentRow } from "../../schemas/datasets.ts";
 import { WEB } from "../../schemas/settings.ts";
 import { datasetTables, type Table } from "../../schemas/tables.ts";
+import { importRunId } from "../import/publish.ts";
 import { eachPart, type Holding, isHeld } from "../lake/holdings.ts";
 import type { Lake } from "../lake/lake.ts";
 import { stableId } from "../random.ts";
@@ -65,7 +66,7 @@ export async function survey(lake: Lake, targets: readonly Target[], runs: reado
   const corpora = new Set(targets.map(({ dataset }) => dataset));
   // A web result's id means the same to every run.
   const readers = runs.filter(({ plan }) => corpora.has(WEB) || corpora.has(plan.corpus?.dataset ?? WEB));
-  const makers = new Set([...readers.map(({ id }) => id), ...[...corpora].map((name) => `import-${name}`)]);
+  const makers = new Set([...readers.map(({ id }) => id), ...[...corpora].map(importRunId)]);
   const ofTheirCorpus = (holding: Holding): boolean =>
     !isHeld(holding) ||
     makers.has(holding.runId ?? holding.manifest?.origin.runId ?? "") ||

@@ -21,9 +21,11 @@ const byDocument = (dataset: string, id: string): string => keyOf("document", da
 /** Stops the same passage where its file is imported under another name. */
 const byContent = ({ id, text }: DocumentRow): string => keyOf("content", id, text);
 
+export const listTombstones = (store: Store): Promise<string[]> => store.list(FOLDER);
+
 /** Whether a row is a purged document, or one of its passages. */
 export async function readTombstones(store: Store): Promise<(row: DocumentRow) => boolean> {
-  const keys = new Set(await store.list(FOLDER));
+  const keys = new Set(await listTombstones(store));
   if (keys.size === 0) return () => false;
   return (row) =>
     keys.has(byId(row.dataset, row.id)) ||

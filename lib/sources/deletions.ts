@@ -40,8 +40,9 @@ function rewordedShare(missing: readonly Document[], arrived: readonly Document[
 function unpaired([before, after]: Document[][], key: keyof Document): Document[][] {
   const waiting = new Map<string, Document[]>();
   for (const document of after) {
-    if (document[key])
-      (waiting.get(document[key]) ?? waiting.set(document[key], []).get(document[key]))?.push(document);
+    const same = waiting.get(document[key]);
+    if (same) same.push(document);
+    else if (document[key]) waiting.set(document[key], [document]);
   }
   const paired = new Set<Document>();
   for (const document of before) {

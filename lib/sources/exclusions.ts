@@ -47,7 +47,7 @@ function globOf(pattern: string) {
 }
 
 /** The address with and without its scheme and query, under its host and each domain above that. */
-function addressesOf(url: string): string[] {
+function spellingsOf(url: string): string[] {
   if (!URL.canParse(url)) return [url];
   const { protocol, hostname, pathname } = new URL(url);
   const path = percentDecoded(pathname);
@@ -71,7 +71,7 @@ export function exclusionsOf({ exclude, excludeText }: Patterns): Exclusions {
     file: ({ name, path }) =>
       globs.find((glob) => glob.path(name) || glob.typedPath(path.replace(/^\.\//, "")))?.pattern,
     document({ id, title, text, url }) {
-      const paths = [id, id.replace(/#[^#]*$/, ""), ...(url ? addressesOf(url) : [])];
+      const paths = [id, id.replace(/#[^#]*$/, ""), ...(url ? spellingsOf(url) : [])];
       const named = globs.find(
         (glob) => paths.some((path) => glob.path(path) || glob.typedPath(path)) || glob.title(title),
       );

@@ -3,8 +3,9 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import { sum } from "../collections.ts";
-import { checkRows, checkSize, isFolder, TooLarge, unreadable, unzipped } from "../import/bytes.ts";
+import { isFolder, unreadable, unzipped } from "../import/bytes.ts";
 import { excluded, type Reject } from "../import/imported.ts";
+import { checkRows, checkSize, TooLarge } from "../import/limits.ts";
 import { isPage } from "../import/pages.ts";
 import { isTable, unknownFormat } from "../import/table.ts";
 import { inBatches } from "../lake/store.ts";
@@ -58,8 +59,8 @@ export async function localSource(path: string, lake?: string): Promise<Listing>
 }
 
 /** One bad file among several is a reject. By itself, it is the reason that there is no corpus. */
-export function rejectFile({ path }: { path: string }, error: unknown, { length }: readonly unknown[]): Reject {
-  if (!(error instanceof InputError) || error instanceof TooLarge || length === 1) throw error;
+export function rejectFile({ path }: { path: string }, error: unknown, all: readonly unknown[]): Reject {
+  if (!(error instanceof InputError) || error instanceof TooLarge || all.length === 1) throw error;
   const reason = `cannot be read as ${isPage(path) ? "text" : "documents"}`;
   return { reason, item: { file: path, value: error.message } };
 }
@@ -88,14 +89,19 @@ export async function loadFiles({ path, isFolder, files }: Listing, exclusions =
   );
   const loaded: Loaded["files"] = [];
   for (const file of fetched) {
-    if ("reason" in file) loaded.push(file);
-    else if (file.raw instanceof InputError) loaded.push(rejectFile(file, file.raw, files));
-    else {
-      const bytes = await unzipped(file.path, file.raw).catch((error: unknown) => rejectFile(file, error, files));
-      loaded.push("reason" in bytes ? bytes : { path: file.path, name: file.name, bytes });
-      if (!("reason" in bytes)) size += bytes.length - file.size;
-      checkSize(path, size);
+    if ("reason" in file) {
+      loaded.push(file);
+      continue;
     }
+    try {
+      if (file.raw instanceof InputError) throw file.raw;
+      const bytes = await unzipped(file.path, file.raw);
+      loaded.push({ path: file.path, name: file.name, bytes });
+      size += bytes.length - file.size;
+    } catch (error) {
+      loaded.push(rejectFile(file, error, files));
+    }
+    checkSize(path, size);
   }
   return { path, files: loaded };
 }

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { NoSuchKey, paginateListObjectsV2, type S3 } from "@aws-sdk/client-s3";
 import { InputError } from "../../schemas/errors.ts";
-import { checkRows } from "../import/bytes.ts";
+import { checkRows } from "../import/limits.ts";
 import { regionOr, type S3Location } from "../lake/location.ts";
 import { settingsMistake } from "../lake/s3-errors.ts";
 import { connect } from "../lake/s3-session.ts";

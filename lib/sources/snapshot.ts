@@ -11,7 +11,7 @@ import { type Counts, countsOf, type ImportSummary, publishImport } from "../imp
 import { isTable } from "../import/table.ts";
 import type { Lake } from "../lake/lake.ts";
 import { isS3Url } from "../lake/location.ts";
-import { readTombstones } from "../purge/tombstones.ts";
+import { listTombstones, readTombstones } from "../purge/tombstones.ts";
 import { refuseMassDeletion } from "./deletions.ts";
 import { exclusionsOf } from "./exclusions.ts";
 import { type Loaded, loadFiles, localSource } from "./files.ts";
@@ -56,7 +56,7 @@ export async function takeSnapshot(
   const dataset = name ?? (await snapshotName(lake, path, addresses));
   const record = await readRecord(lake, dataset);
   const last = isOfSource(record, addresses) ? await lake.latest("documents", dataset) : undefined;
-  const tombstones = await lake.store.list("tombstones/");
+  const tombstones = await listTombstones(lake.store);
   const fingerprint = fingerprintOf(loaded, [map, source.exclude, source.excludeText, tombstones]);
   if (last && record?.fingerprint === fingerprint && isDeepStrictEqual(record.summary.ref, last)) {
     const { ref, ...counts } = record.summary;
