@@ -1,7 +1,6 @@
-import { CancellationScope, executeChild, workflowInfo } from "@temporalio/workflow";
-import type { RunRef, Stage } from "../schemas/run.ts";
+import { CancellationScope } from "@temporalio/workflow";
+import type { RunRef } from "../schemas/run.ts";
 import { data, sampling } from "./activities.ts";
-import type { Cursor } from "./batches.ts";
 import { end } from "./ending.ts";
 import { evaluate } from "./evaluation.ts";
 import { endingOf, failedWith } from "./failures.ts";
@@ -9,30 +8,24 @@ import { mixSft } from "./mix.ts";
 import { trainPreference } from "./preference.ts";
 import { synthesizeQuestions } from "./questions.ts";
 import { calibrateRubrics, writeRubrics } from "./rubrics.ts";
+import { stageRunner } from "./stage.ts";
 import { preparePolicy, trainGrpo, trainSft } from "./training.ts";
 
-/** The method, in order. A command is a choice among these stages. */
+/** The method, in order. A command is a choice among these stages, and each is a child workflow. */
 async function method(run: RunRef): Promise<void> {
   const { wanted, hasDevice } = await data.stagesOf(run);
-  async function stage(name: Stage, workflow: (cursor: Cursor) => Promise<void>): Promise<void> {
-    if (!wanted.includes(name)) return;
-    await data.beginStage(run, name);
-    // A resumed run must not collide with children of its last attempt that are still closing.
-    const workflowId = `${run.id}/${name}/${workflowInfo().runId.slice(-8)}`;
-    await executeChild(workflow, { args: [{ run }], workflowId });
-  }
-  // First, so that no synthesis is spent on a run that cannot train.
-  if (hasDevice) await sampling.checkDevice(run);
-  await stage("questions", synthesizeQuestions);
-  await data.checkSplits(run);
-  await stage("rubrics", writeRubrics);
-  await stage("mix", mixSft);
-  await stage("policy", preparePolicy);
-  await stage("preference", trainPreference);
+  const stage = stageRunner(run, wanted);
+  if (hasDevice) await sampling.checkDevice(run); // first, so that no synthesis is spent on a run that cannot train
+  await stage("questions", synthesizeQuestions); // seed → chain → question → verify
+  await data.checkSplits(run); // there is something to train on, and to evaluate on
+  await stage("rubrics", writeRubrics); // chat prompt → reference reply → rubrics
+  await stage("mix", mixSft); // demonstrations of search, and style examples
+  await stage("policy", preparePolicy); // the base model
+  await stage("preference", trainPreference); // pairs → agreement filter → preference model
   await stage("sft", trainSft);
-  await stage("calibration", calibrateRubrics);
-  await stage("grpo", trainGrpo);
-  await stage("evaluation", evaluate);
+  await stage("calibration", calibrateRubrics); // keep the prompts that the SFT policy passes only sometimes
+  await stage("grpo", trainGrpo); // 90% questions and 10% rubrics, under the gated, efficiency-aware reward
+  await stage("evaluation", evaluate); // accuracy against tool budget and cost
 }
 
 export async function pipeline(run: RunRef): Promise<void> {

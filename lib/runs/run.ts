@@ -136,7 +136,7 @@ export class Run {
   private async unbroken({ label, commits }: Work): Promise<Progress | undefined> {
     const last = await readStored<Progress>(this.lake.store, `runs/${this.id}/progress.json`);
     if (commits === null || last?.label !== label) return undefined;
-    return last.startedAt > ((await runStates(this.lake, this.id))[0]?.updated_at ?? "") ? last : undefined;
+    return last.startedAt > ((await this.state())?.updated_at ?? "") ? last : undefined;
   }
 
   /** Says what is about to be done. Work that makes no commits reports its count through the function returned. */
@@ -162,9 +162,18 @@ export class Run {
     return { ...progress, done: (await this.committedUnits(progress)) ?? progress.done };
   }
 
+  /** Undefined until its first status is written. */
+  async state(): Promise<RunRow | undefined> {
+    return (await runStates(this.lake, this.id))[0];
+  }
+
+  async status(): Promise<RunRow["status"] | undefined> {
+    return (await this.state())?.status;
+  }
+
   async setStatus(status: RunRow["status"], error: string | null = null): Promise<void> {
     const { id, command, createdAt, settings } = this.plan;
-    const [last] = await runStates(this.lake, id);
+    const last = await this.state();
     // The machine that wrote the last one may have a clock that is ahead.
     const now = Math.max(Date.now(), last ? Date.parse(last.updated_at) + 1 : 0);
     const row: RunRow = {

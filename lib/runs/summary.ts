@@ -21,7 +21,7 @@ import { failedAttempt, nextCommand } from "./ending.ts";
 import { modelKey, OUTPUTS, type Output, outputKey, readOutput, shownInSft } from "./outputs.ts";
 import { type LastCheckpoint, lastCheckpoint, secondsLeft, stagesBegun } from "./position.ts";
 import { validationQuestions } from "./questions.ts";
-import { type Run, runStates } from "./run.ts";
+import type { Run } from "./run.ts";
 
 export interface RunSummary extends Pick<RunRow, "id" | "command" | "status" | "policy" | "seed" | "error">, Results {
   /** The last that it began. */
@@ -100,7 +100,7 @@ async function notesOnResults({ id, lake, plan, settings }: Run, { evals, guardr
 
 /** `ending` is one that the lake could not be told of. */
 export async function summarize(run: Run, ending?: Ending): Promise<RunSummary> {
-  const [state] = await runStates(run.lake, run.id);
+  const state = await run.state();
   const status = ending?.status ?? state?.status ?? "interrupted";
   const error = ending?.error ?? state?.error ?? null;
   const datasets: RunSummary["datasets"] = run.plan.corpus ? { documents: run.plan.corpus } : {};
