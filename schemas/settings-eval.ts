@@ -2,6 +2,7 @@ import { z } from "zod";
 import { Guardrail } from "./evaluations.ts";
 import { count } from "./settings-data.ts";
 import { ModelRef } from "./settings-models.ts";
+import { pluginPath } from "./settings-plugins.ts";
 
 const ModelToEvaluate = z
   .string()
@@ -35,6 +36,7 @@ export const EvalSettings = z.strictObject({
   temperature: z.number().min(0).default(0.6).describe("0 takes the likeliest token"),
   batch: count.default(16).describe("Questions an activity, which is the most that a crash loses"),
   judge: ModelRef.nullable().default(null).describe("The ENDPOINT/MODEL that grades; null grades by rule"),
+  grader: pluginPath("A file whose default export grades answers, in place of the rule or the judge"),
   guardrails: z.array(Guardrail).default([]).describe("Any of preference, abstention, language and tool_calls"),
   guardrailCases: count.nullable().default(42).describe("Drawn for each measure; null for all"),
   guardrailSets: z

@@ -1,14 +1,16 @@
 import { z } from "zod";
 import { serviceFields } from "./settings-models.ts";
+import { pluginPath } from "./settings-plugins.ts";
 
 const SELF_HOSTED = ["searxng", "search-r1"] as const;
 
 export const SearchSettings = z
   .strictObject({
     provider: z
-      .enum(["corpus", "brave", "tavily", "perplexity", ...SELF_HOSTED])
+      .enum(["corpus", "brave", "tavily", "perplexity", ...SELF_HOSTED, "module"])
       .default("corpus")
-      .describe("corpus (BM25), brave, tavily, perplexity, searxng or search-r1"),
+      .describe("corpus (BM25), brave, tavily, perplexity, searxng, search-r1, or module for your own"),
+    module: pluginPath("With the provider `module`, the file whose default export searches"),
     url: z
       .url({ protocol: /^https?$/, error: "write an address that starts with http:// or https://" })
       .refine((url) => !/^[^/]*\/\/[^/?#]*@/.test(url), "settings are stored in the lake, so leave the password out")
@@ -25,5 +27,9 @@ export const SearchSettings = z
   .refine(({ provider, url }) => url !== null || !SELF_HOSTED.some((name) => name === provider), {
     path: ["url"],
     error: "searxng and search-r1 need their server's address",
+  })
+  .refine(({ provider, module }) => provider !== "module" || module !== null, {
+    path: ["module"],
+    error: "the provider module needs its file",
   });
 export type SearchSettings = z.infer<typeof SearchSettings>;

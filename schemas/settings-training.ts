@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { count, share } from "./settings-data.ts";
+import { pluginPath } from "./settings-plugins.ts";
 
 export const LoraSettings = z.strictObject({
   rank: z.int().min(0).default(16).describe("0 trains every weight instead"),
@@ -59,6 +60,7 @@ export const GrpoSettings = z.strictObject({
   references: count.nullable().default(null).describe("Reference rollouts a prompt; null for the group size"),
   groupsPerActivity: count.default(4).describe("Groups that are sampled together, their turns in lock-step"),
   shards: count.default(1).describe("Parts of a step's gradient, for that many workers; a group is never split"),
+  grader: pluginPath("A file whose default export gives questions their base reward; null for exact match"),
   rubricShare: share.default(0.1).describe("Of the prompts, rubric prompts; the rest are questions"),
   temperature: z.number().positive().default(1).describe("Of sampler and trainer alike"),
   topP: z

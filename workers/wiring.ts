@@ -64,6 +64,7 @@ export function wire(
       run.settings.search,
       calls(run),
       (row) => isPurged(row) || isExcluded({ ...passageOf(row), url: row.id }),
+      run.holder.project,
     );
   }
   async function teacher(run: Run): Promise<Teacher> {

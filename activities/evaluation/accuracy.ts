@@ -4,6 +4,7 @@ import { asking } from "../../lib/evaluation/cases.ts";
 import { grade, graderVersion, matchOf } from "../../lib/evaluation/grade.ts";
 import { resultsIn } from "../../lib/evaluation/measures.ts";
 import { type Answer, compareModels, scoresOf } from "../../lib/evaluation/scores.ts";
+import { loadGrader, type OwnGrader } from "../../lib/plugins/grader.ts";
 import { searchedIn } from "../../lib/refresh/work-log.ts";
 import { questionsRef } from "../../lib/runs/questions.ts";
 import type { Run } from "../../lib/runs/run.ts";
@@ -35,6 +36,9 @@ const UNGRADED = {
   ...{ input_tokens: null, output_tokens: null, cost_usd: null, tool_calls: 0 },
 };
 
+const ownGrader = ({ settings, holder }: Run): Promise<OwnGrader | undefined> =>
+  loadGrader(settings.eval.grader, holder.project);
+
 export async function answerQuestions(
   dependencies: Dependencies,
   run: Run,
@@ -47,6 +51,7 @@ export async function answerQuestions(
   const key = ["evaluation", benchmark, budget];
   const episodes = await play(dependencies, run, { model, budget, key, cases: rows.map(asking) });
   const grader = { models: dependencies.models(run), judge: run.settings.eval.judge };
+  const own = await ownGrader(run);
 
   async function trial(question: QuestionRow, episode: Played | Unanswered): Promise<Trial<Answer>> {
     const item = { ...subject, question_id: question.id };
@@ -63,7 +68,9 @@ export async function answerQuestions(
       output_tokens: episode.spent?.outputTokens ?? null,
       cost_usd: episode.costUsd,
     };
-    const verdict = await grade(grader, question, reply, resultsIn(episode)).catch(unanswered);
+    const results = resultsIn(episode);
+    const verdict = await (own?.call({ ...question, reply, results }) ??
+      grade(grader, question, reply, results).catch(unanswered));
     if (verdict instanceof Unanswered) return { row, rollout, failure: { error: verdict, item } };
     return { row: { ...row, grade: verdict }, rollout: { ...rollout, base: Number(verdict === "correct") } };
   }
@@ -82,7 +89,7 @@ export async function scoreAnswers(
       questions_version: (await questionsRef(run, alike[0].benchmark)).version,
       corpus: searchedIn(settings.search, plan.corpus?.dataset),
       corpus_version: settings.search.provider === "corpus" ? (plan.corpus?.version ?? null) : null,
-      grader_version: graderVersion(settings.eval.judge),
+      grader_version: (await ownGrader(run))?.version ?? graderVersion(settings.eval.judge),
     };
     evals.push(...models.flatMap((own) => scoresOf(own) ?? []).map((scores) => ({ ...scores, ...versions })));
     comparisons.push(...compareModels(models));

@@ -1,6 +1,6 @@
 // What a purge leaves on each run that it takes something from.
 import { InputError } from "../../schemas/errors.ts";
-import { type Run, runStates } from "../runs/run.ts";
+import type { Run } from "../runs/run.ts";
 import { encodeStored, readStored } from "../runs/stored.ts";
 
 export interface Mark {
@@ -25,7 +25,7 @@ export async function markRun(run: Run, mark: Mark): Promise<void> {
 
 /** Its commits and pinned versions no longer agree with each other, so it cannot go on from them. */
 export async function refuseIfPurged(run: Run): Promise<void> {
-  if (!(await readMark(run)) || (await runStates(run.lake, run.id))[0]?.status === "completed") return;
+  if (!(await readMark(run)) || (await run.status()) === "completed") return;
   throw new InputError(
     `A purge has removed some of what the run ${run.id} read or made, so it cannot be resumed. Start a new run.`,
   );

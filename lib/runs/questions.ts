@@ -63,8 +63,8 @@ export async function benchmarkQuestions(run: Run, benchmark: string): Promise<Q
   const seen = (await Promise.all((await trainersOf(run)).map(seenBy))).flat();
   if (ref.dataset !== SYNTHESIZED) {
     const asked = new Set(seen.map(({ question }) => question));
-    const hasJudge = run.settings.eval.judge !== null;
-    return rows.filter(({ question, answer }) => (answer !== "" || hasJudge) && !asked.has(question));
+    const needsAnswer = (run.settings.eval.grader ?? run.settings.eval.judge) === null;
+    return rows.filter(({ question, answer }) => (answer !== "" || !needsAnswer) && !asked.has(question));
   }
   // An import, or a run with another test share, may reach into this test split.
   const answers = new Set(seen.map(({ answer }) => normalizeAnswer(answer)));

@@ -25,7 +25,7 @@ export interface OpenAgent extends TrainedModel {
   settings: Settings;
 }
 
-const CHANGEABLE = /^\s*(lake|engine|agent|seed|eval\.temperature|spend|prices|search\.(?!provider)\w+)\s*[.=]/;
+const CHANGEABLE = /^\s*(lake|engine|agent|seed|eval\.temperature|spend|prices|search\.(?!provider|module)\w+)\s*[.=]/;
 
 function checkAssignments({ set = [] }: AgentOptions): void {
   const refused = set.find((assignment) => !CHANGEABLE.test(assignment));

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { lastCheckpoint } from "../../lib/runs/position.ts";
-import { type Run, runStates } from "../../lib/runs/run.ts";
+import type { Run } from "../../lib/runs/run.ts";
 import { InputError } from "../../schemas/errors.ts";
 import type { CallRow } from "../../schemas/records.ts";
 import type { Change } from "../../schemas/run.ts";
@@ -72,7 +72,7 @@ async function hasAnswered({ lake, id }: Run, matches: (call: CallRow) => boolea
 /** A model or its request may be mended where it was wrong from the start, and so has had no part in the run's rows. */
 async function changesRecipe(run: Run, { path, from, to }: Difference): Promise<boolean> {
   const [section, name, field] = path;
-  if (section === "search") return name === "provider";
+  if (section === "search") return name === "provider" || name === "module";
   if (section === "endpoints" && field === "body") return hasAnswered(run, ({ model }) => model.startsWith(`${name}/`));
   if (section !== "teacher" || typeof from === "number") return ![...OPERATIONAL, ...OF_THE_COMMAND].includes(section);
   const before = from ?? run.settings.teacher.model;
@@ -110,7 +110,7 @@ async function acceptedEdits(run: Run, file: SettingsOptions, keepRecipe = false
 }
 
 export async function mended(run: Run, options: ResumeOptions): Promise<Run> {
-  const status = (await runStates(run.lake, run.id))[0]?.status;
+  const status = await run.status();
   if (status === "cancelled")
     throw new InputError(`The run ${run.id} was cancelled, so it cannot be resumed. Start a new run.`);
   const file = fileOf(run, options);
@@ -121,7 +121,7 @@ export async function mended(run: Run, options: ResumeOptions): Promise<Run> {
   const changed = differences(run.settings, settings);
   for (const difference of changed) if (await changesRecipe(run, difference)) throw await refusal(run, difference);
   if (status === "completed") return run;
-  checkServicesOf({ ...run.plan, settings });
+  await checkServicesOf({ ...run.plan, settings });
   const settingsFile = {
     ...(file.config && { config: file.config }),
     hashes: fileEntries(file).map(({ hash }) => hash),

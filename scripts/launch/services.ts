@@ -1,6 +1,7 @@
 // The outside services that a run's stages will call, checked before it starts.
 import { checkServices } from "../../lib/calls/preflight.ts";
 import { endpointsOf } from "../../lib/evaluation/models.ts";
+import { loadPlugin } from "../../lib/plugins/load.ts";
 import { rubricModels } from "../../lib/rubrics/settings.ts";
 import { searchService } from "../../lib/search/web/open.ts";
 import { castOf } from "../../lib/teacher/model/cast.ts";
@@ -26,6 +27,8 @@ function checkWebSearch({ stages, settings: { search, teacher, corpus, questions
 export function modelsOf(outline: Outline): string[] {
   const { stages, settings } = outline;
   if (settings.search.provider !== "corpus") checkWebSearch(outline);
+  else if (settings.search.module !== null)
+    throw new InputError("search.module is set, but the corpus would be searched. Set search.provider to module.");
   const cast = castOf(settings.teacher);
   const annotator = modelFor(settings.teacher, "annotator");
   if (cast && annotator === null && stages.includes("mix"))
@@ -41,9 +44,18 @@ export function modelsOf(outline: Outline): string[] {
   ];
 }
 
-export function checkServicesOf(outline: Outline): void {
+function pluginsOf({ stages, settings: { search, grpo, eval: evaluation } }: Outline): string[] {
+  return [
+    search.provider === "module" && search.module,
+    stages.includes("grpo") && grpo.grader,
+    stages.includes("evaluation") && evaluation.grader,
+  ].filter((path) => typeof path === "string");
+}
+
+export async function checkServicesOf(outline: Outline): Promise<void> {
   const { settings } = outline;
   const search = settings.search.provider === "corpus" ? undefined : searchService(settings.search);
   checkServices(settings, { models: modelsOf(outline), search });
   checkVllmSettings(outline);
+  for (const path of pluginsOf(outline)) await loadPlugin(path);
 }

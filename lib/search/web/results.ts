@@ -1,3 +1,4 @@
+import { tolerantJson } from "../../agent/tool.ts";
 import { stableId } from "../../random.ts";
 import type { SearchResult } from "../search.ts";
 import type { Found, Provider } from "./provider.ts";
@@ -19,20 +20,16 @@ function toResult({ url, ...found }: Found): SearchResult {
   return { documentId: `${url ? `${url}#` : ""}${stableId(title, text)}`, title, text, url };
 }
 
-function parseJson(body: string): unknown {
-  try {
-    return JSON.parse(body);
-  } catch {
-    return undefined;
-  }
-}
-
-/** Leaves out results that are malformed, repeated or have no text. Undefined for a reply of another shape. */
-export function readResults(provider: Provider, body: string): SearchResult[] | undefined {
-  const listed = provider.Reply.safeParse(parseJson(body)).data;
-  if (!listed) return undefined;
-  const found = listed.flatMap((result) => provider.Result.safeParse(result).data ?? []);
-  if (found.length === 0 && listed.length > 0) return undefined;
+/** Leaves out those that are repeated or have no text. */
+export function toResults(found: readonly Found[]): SearchResult[] {
   const results = found.map(toResult).filter(({ text }) => text !== "");
   return [...new Map(results.map((result) => [result.documentId, result])).values()];
+}
+
+/** Leaves out malformed results too. Undefined for a reply of another shape. */
+export function readResults(provider: Provider, body: string): SearchResult[] | undefined {
+  const listed = provider.Reply.safeParse(tolerantJson(body)).data;
+  if (!listed) return undefined;
+  const found = listed.flatMap((result) => provider.Result.safeParse(result).data ?? []);
+  return found.length === 0 && listed.length > 0 ? undefined : toResults(found);
 }
