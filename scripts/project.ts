@@ -6,7 +6,8 @@ import type { SettingsOptions } from "./settings.ts";
 import { tell } from "./terminal/output.ts";
 
 export const PROJECT_FOLDER = resolve(".");
-export const STATE_DIRECTORY = resolve(".hopsmith");
+export const STATE_FOLDER = ".hopsmith";
+export const STATE_DIRECTORY = resolve(STATE_FOLDER);
 
 /** What every command takes. */
 export interface CommonOptions extends SettingsOptions {

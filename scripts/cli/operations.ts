@@ -10,6 +10,7 @@ program
 program
   .command("status <run>")
   .description("show a run's progress and results, or why it stopped and what to do")
+  .option("--wait", "first wait for its end, and exit with 1 unless it has completed")
   .action(async (run, options) => (await import("../commands/inspect.ts")).status(run, withGlobals(options)));
 program
   .command("logs <run>")

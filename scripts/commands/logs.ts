@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type LogEntry, readLog } from "../../lib/runs/log.ts";
-import { Run, runStates } from "../../lib/runs/run.ts";
+import { Run } from "../../lib/runs/run.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { type CommonOptions, withLake } from "../project.ts";
 import { loadSettings } from "../settings.ts";
@@ -21,7 +21,7 @@ export async function logs(id: string, options: CommonOptions & { follow?: boole
     const run = await Run.open(lake, id);
     const shown = new Set<string>();
     for (let goesOn = true; goesOn; ) {
-      goesOn = Boolean(options.follow) && (await runStates(lake, id))[0]?.status === "running";
+      goesOn = Boolean(options.follow) && (await run.status()) === "running";
       const fresh = (await readLog(run)).filter((entry) => !shown.has(JSON.stringify(entry)));
       for (const entry of fresh) shown.add(JSON.stringify(entry));
       if (fresh.length > 0 || options.json) print(options, fresh, () => fresh.map(describeEntry).join("\n"));

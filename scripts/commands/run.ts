@@ -2,7 +2,7 @@
 import { stringify } from "yaml";
 import { refuseIfPurged } from "../../lib/purge/marks.ts";
 import { rewardWarning } from "../../lib/reward/reward.ts";
-import { Run, runStates } from "../../lib/runs/run.ts";
+import { Run } from "../../lib/runs/run.ts";
 import { InputError } from "../../schemas/errors.ts";
 import type { Settings } from "../../schemas/settings.ts";
 import { mended, type ResumeOptions } from "../launch/mend.ts";
@@ -27,7 +27,7 @@ async function checkTemporal(settings: Settings): Promise<void> {
 async function finish(run: Run, settings: Settings, options: RunOptions): Promise<void> {
   const { detach = false, json } = options;
   try {
-    if ((await runStates(run.lake, run.id))[0]?.status !== "completed")
+    if ((await run.status()) !== "completed")
       await (await import("../launch/follow.ts")).execute(run, settings, detach);
   } catch (error) {
     // For a person the error's one line is enough. A program needs the run's id.

@@ -73,7 +73,7 @@ export async function create(name: string, options: CreateOptions): Promise<void
     if (earlier && !replace) throw new InputError(`The schedule ${name} exists already. Add --replace to change it.`);
     // What would fail the first night is refused now.
     for (const command of train ? (["train", "refresh"] as const) : (["refresh"] as const))
-      checkServicesOf(await intentOf(lake, command, options));
+      await checkServicesOf(await intentOf(lake, command, options));
     const timing = Schedule.omit({ staleAfterSeconds: true }).parse({
       ...{ name, cron, timezone, train, options, catchUpSeconds: catchUp, deadlineSeconds: deadline },
       createdAt: earlier?.createdAt ?? new Date().toISOString(),

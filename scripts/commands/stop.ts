@@ -1,5 +1,5 @@
 // pause and cancel.
-import { Run, runStates } from "../../lib/runs/run.ts";
+import { Run } from "../../lib/runs/run.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { stopRun } from "../launch/workflow.ts";
 import { type CommonOptions, withLake } from "../project.ts";
@@ -14,7 +14,7 @@ export async function stop(command: keyof typeof STATUS_AFTER, id: string, optio
   const settings = loadSettings(options);
   await withLake(settings, async (lake) => {
     const run = await Run.open(lake, id);
-    const [before, status] = [(await runStates(lake, id))[0]?.status ?? "running", STATUS_AFTER[command]];
+    const [before, status] = [(await run.status()) ?? "running", STATUS_AFTER[command]];
     if (before !== status) {
       if (command === "pause" ? before !== "running" : before === "completed")
         throw new InputError(`The run ${id} is ${before}, so there is nothing to ${command}.`);

@@ -3,13 +3,14 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { markRunning } from "../../lib/runs/ending.ts";
-import { Run, runStates } from "../../lib/runs/run.ts";
+import { Run } from "../../lib/runs/run.ts";
 import { explainingFullDisk } from "../../lib/tools/disk.ts";
 import { stopSignal } from "../../lib/tools/stop-signal.ts";
 import { notify } from "../../lib/webhook.ts";
 import { DiskFull } from "../../schemas/errors.ts";
 import { needsEngine } from "../../schemas/run.ts";
 import type { Settings } from "../../schemas/settings.ts";
+import { EMBEDDED_NAMESPACE } from "../../temporal.config.ts";
 import { withClient } from "../../workers/cluster.ts";
 import { daemonLogPath } from "../../workers/embedded/daemon.ts";
 import type { Started } from "../../workers/embedded/services.ts";
@@ -39,7 +40,7 @@ function tellOfEmbedded(run: Run, { address, uiUrl, worker }: Started, settings:
     tell("The running worker keeps the `worker` settings that it started with. `hopsmith up` applies new ones.");
   if (!worker.devices.includes(device) && needsEngine(run.plan))
     tell(`Sampling and training are left to: hopsmith worker --queue ${device} --address ${address}`);
-  tell(`Run ${run.id}. Temporal's web UI: ${uiUrl}/namespaces/default/workflows/${run.id}`);
+  tell(`Run ${run.id}. Temporal's web UI: ${uiUrl}/namespaces/${EMBEDDED_NAMESPACE}/workflows/${run.id}`);
 }
 
 /** False where a service died, or was stopped, before the run's end. */
@@ -79,7 +80,7 @@ async function follow(temporal: Temporal, run: Run, attendance: Attendance): Pro
   let [restarts, lastPlace] = [0, ""];
   while (!(await attend(temporal, run, { ...attendance, wasStopped: attendance.wasStopped && restarts === 0 }))) {
     if (temporal.services?.dismissed()) return tell("Suspended by `hopsmith down`.");
-    if ((await runStates(run.lake, run.id))[0].status !== "running") return;
+    if ((await run.status()) !== "running") return;
     if (attendance.stop.aborted)
       return stopRun(temporal, run, { status: "interrupted", error: "Stopped by Ctrl-C or SIGTERM." });
     const progress = await run.progress();
@@ -93,7 +94,7 @@ async function follow(temporal: Temporal, run: Run, attendance: Attendance): Pro
 export async function execute(run: Run, settings: Settings, detach: boolean): Promise<void> {
   const temporal = new Temporal(settings);
   const stop = stopSignal();
-  const wasStopped = ((await runStates(run.lake, run.id))[0]?.status ?? "running") !== "running";
+  const wasStopped = ((await run.status()) ?? "running") !== "running";
   try {
     if (temporal.services) {
       await mkdir(STATE_DIRECTORY, { recursive: true });

@@ -71,7 +71,7 @@ export async function intentOf(
 }
 
 export async function planOf(lake: Lake, id: string, intent: Intent, options: SettingsOptions): Promise<RunPlan> {
-  checkServicesOf(intent);
+  await checkServicesOf(intent);
   const settingsFile = { config: options.config, hashes: fileEntries(options).map(({ hash }) => hash) };
   return { ...(await makePlan(lake, id, intent)), settingsFile };
 }

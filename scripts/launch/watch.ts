@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, WorkflowExecutionDescription } from "@temporalio/client";
 import { recordEnding } from "../../lib/runs/ending.ts";
-import { type Run, runStates } from "../../lib/runs/run.ts";
+import type { Run } from "../../lib/runs/run.ts";
 import { lackOfRoom } from "../../lib/tools/disk.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { endingOf, failedWith } from "../../workflows/failures.ts";
@@ -19,7 +19,7 @@ const QUEUE_LOOK_MS = 15_000;
 
 /** False where the run has been resumed since the stop that ended this workflow. */
 async function settle(run: Run, failure: Error | undefined): Promise<boolean> {
-  const isOpen = (await runStates(run.lake, run.id))[0].status === "running";
+  const isOpen = (await run.status()) === "running";
   if (!failure) return !isOpen;
   if (failure.message === STOPPED || failedWith(failure, "Stopped")) return !isOpen;
   const ending = endingOf(failure);

@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { reward } from "../../lib/index.ts";
+import { reward } from "../../index.ts";
 
 const rollout = { toolCalls: 1, toolFailures: 0, length: 9, referenceLength: 9 };
 

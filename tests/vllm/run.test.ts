@@ -102,8 +102,8 @@ test.each([
   [{ grpo: { temperature: 3 } }, {}, /Set grpo.temperature/],
   [{}, { serverFolder: "/adapters" }, /Set engine.vllm.folder/],
   [{}, { apiKeyEnv: "UNSET_SAMPLER_KEY" }, /UNSET_SAMPLER_KEY, which engine.vllm.apiKeyEnv names, is not set/],
-])("settings that cannot work are refused before a run that would use them: case %#", (others, vllm, message) => {
+])("settings that cannot work are refused before a run that would use them: case %#", async (others, vllm, message) => {
   const settings = Settings.parse({ ...others, engine: { vllm: { url, ...vllm } } });
-  expect(() => checkServicesOf({ command: "train", stages: ["sft", "grpo"], settings })).toThrow(message);
-  expect(() => checkServicesOf({ command: "eval", stages: ["evaluation"], settings })).not.toThrow();
+  await expect(checkServicesOf({ command: "train", stages: ["sft", "grpo"], settings })).rejects.toThrow(message);
+  await expect(checkServicesOf({ command: "eval", stages: ["evaluation"], settings })).resolves.toBeUndefined();
 });
