@@ -15,7 +15,7 @@ RUN npm run build && npm prune --omit=dev --ignore-scripts
 FROM node:24-bookworm-slim
 # Temporal's core checks a server's certificate against the system's store.
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*
-COPY --from=build /opt/hopsmith/package.json /opt/hopsmith/
+COPY --from=build /opt/hopsmith/package.json /opt/hopsmith/hopsmith.schema.json /opt/hopsmith/
 COPY --from=build /opt/hopsmith/node_modules /opt/hopsmith/node_modules
 COPY --from=build /opt/hopsmith/recipes /opt/hopsmith/recipes
 COPY --from=build /opt/hopsmith/dist /opt/hopsmith/dist

@@ -13,7 +13,8 @@ function run(command) {
 const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
 if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) {
-  run("npm ci --include=dev --ignore-scripts");
+  // Under `npm install --global` of a git URL, that flag reaches here through the environment.
+  run("npm ci --include=dev --ignore-scripts --global=false");
 }
 rmSync("dist", { recursive: true, force: true });
 run("npx --no-install tsc");

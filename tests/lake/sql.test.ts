@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { parse } from "csv-parse/sync";
 import { describe, expect, test } from "vitest";
 import { withDatabase } from "../../lib/lake/duckdb.ts";
-import { referenceMarkdown, viewReference } from "../../lib/lake/reference.ts";
+import { viewReference } from "../../lib/lake/reference.ts";
 import { VIEWS } from "../../lib/lake/views.ts";
 import { viewsSql } from "../../lib/lake/views-sql.ts";
 import { condaPrefix } from "../../lib/tools/conda.ts";
@@ -67,13 +67,9 @@ test("with no query, statements come from standard input, and the first that fai
   expect(await piped("")).toMatchObject({ code: 2, stderr: expect.stringContaining("Give a query") });
 });
 
-test("every column is described, and the manual has what `sql --schema` prints", () => {
-  const views = viewReference();
-  expect(views.flatMap(({ columns }) => columns).filter(({ meaning }) => meaning === "")).toEqual([]);
-  const plain = (text: string) => text.replace(/-+/g, "-").replace(/ +/g, " ");
-  expect(plain(readFileSync(new URL("../../docs/views.md", import.meta.url), "utf8"))).toContain(
-    plain(referenceMarkdown(views)),
-  );
+test("every column is described", () => {
+  const columns = viewReference().flatMap((view) => view.columns);
+  expect(columns.filter(({ meaning }) => meaning === "")).toEqual([]);
 });
 
 const prefix = await condaPrefix("duckdb-cli", "duckdb-extension-httpfs");

@@ -1,0 +1,63 @@
+// The settings as their schemas describe them: for editors, for the manual, and as a file to start from.
+import { z } from "zod";
+import { Settings } from "../../schemas/settings.ts";
+import { EndpointSettings, Price } from "../../schemas/settings-models.ts";
+
+export const SCHEMA_FILE = "hopsmith.schema.json";
+
+interface Section {
+  path: string[];
+  settings: { key: string; initial: unknown; meaning: string }[];
+}
+
+/** Each section after its parent. A field with no description of its own is a section. */
+function sectionsOf(schema: z.ZodObject, path: string[] = []): Section[] {
+  const fields = Object.entries<z.ZodType>(schema.shape);
+  const settings = fields.flatMap(([key, field]) =>
+    field.description ? { key, initial: field.safeParse(undefined).data, meaning: field.description } : [],
+  );
+  const inner = fields.flatMap(([key, field]) =>
+    field.description ? [] : sectionsOf((field as z.ZodPrefault<z.ZodObject>).unwrap(), [...path, key]),
+  );
+  return [{ path, settings }, ...inner];
+}
+
+export function commentedSettings(): string[] {
+  return sectionsOf(Settings).flatMap(({ path, settings }) => [
+    "",
+    ...path.slice(-1).map((name) => `${"  ".repeat(path.length - 1)}${name}:`),
+    ...settings.map(
+      ({ key, initial, meaning }) => `${"  ".repeat(path.length)}# ${key}: ${JSON.stringify(initial)}  # ${meaning}`,
+    ),
+  ]);
+}
+
+export function settingsMarkdown(): string {
+  const [top, ...rest] = sectionsOf(Settings);
+  const named = [...sectionsOf(EndpointSettings, ["endpoints", "NAME"]), ...sectionsOf(Price, ["prices", "NAME"])];
+  const shown = (initial: unknown): string =>
+    initial === undefined ? "Required" : `\`${JSON.stringify(initial).replace(/[,:](?=["\d])/g, "$& ")}\``;
+  const tables = [top, ...named, ...rest].map(({ path, settings }) => [
+    `### ${path.join(".") || "Top level"}`,
+    "",
+    "| Setting | Default | Meaning |",
+    "| - | - | - |",
+    ...settings.map(({ key, initial, meaning }) => `| \`${key}\` | ${shown(initial)} | ${meaning} |`),
+  ]);
+  return tables.map((lines) => lines.join("\n")).join("\n\n");
+}
+
+/** It has each setting's own limits. Rules that span two settings are checked as a command starts. */
+export function settingsJsonSchema(): object {
+  const schema = z.toJSONSchema(Settings, {
+    io: "input",
+    target: "draft-7",
+    override({ zodSchema, jsonSchema }) {
+      // A section whose lines are all commented out reads as null.
+      const isSection = zodSchema === Settings || zodSchema instanceof z.ZodPrefault;
+      if (isSection) Object.assign(jsonSchema, { type: ["object", "null"] });
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+    },
+  });
+  return { title: "hopsmith.yaml", ...schema };
+}
