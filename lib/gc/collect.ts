@@ -28,10 +28,8 @@ export async function collectGarbage(lake: Lake, retention: Retention, dryRun: b
     .filter((file) => !isInReach(file, runs))
     .map(({ key, bytes, reason }) => ({ key, bytes, reason }));
   if (!dryRun) {
-    await deleteAll(
-      lake.store,
-      files.map(({ key }) => key),
-    );
+    const keys = files.map(({ key }) => key);
+    await deleteAll(lake.store, keys);
     await lake.dropLeftovers();
   }
   return {

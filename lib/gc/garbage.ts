@@ -1,15 +1,14 @@
 // What the lake can do without. A file that any version, record or commit names is never among it, unless it is a
 // checkpoint that `keepDays` has let go.
 
-import type { Checkpoint } from "../../schemas/run.ts";
-import { MODEL_NAMES } from "../../schemas/run.ts";
+import { type Checkpoint, MODEL_NAMES } from "../../schemas/run.ts";
 import { type Table, tables } from "../../schemas/tables.ts";
 import { isHeld, listHoldings } from "../lake/holdings.ts";
 import type { Lake } from "../lake/lake.ts";
 import { inBatches, type Store, type StoredObject } from "../lake/store.ts";
+import { baseFiles, checkpointKeys, SHARED_BASES } from "../purge/models.ts";
 import { checkpointFolder } from "../runs/checkpoints.ts";
 import { modelKey } from "../runs/outputs.ts";
-import { TINY_FILES } from "../runs/policy.ts";
 import { Run, runIds, runStates } from "../runs/run.ts";
 import { readStored } from "../runs/stored.ts";
 
@@ -32,10 +31,8 @@ export const isOld = ({ writtenAt }: StoredObject, seconds: number): boolean =>
 async function keysNamedIn(store: Store, files: readonly string[]): Promise<Set<string>> {
   const named = new Set<string>();
   await inBatches(files, async (file) => {
-    for (const [, key] of JSON.stringify((await readStored(store, file)) ?? null).matchAll(
-      /"((?:parts|checkpoints)\/[^"]+)"/g,
-    ))
-      named.add(key);
+    const json = JSON.stringify((await readStored(store, file)) ?? null);
+    for (const [, key] of json.matchAll(/"((?:parts|checkpoints)\/[^"]+)"/g)) named.add(key);
   });
   return named;
 }
@@ -53,16 +50,17 @@ async function expiredRuns(lake: Lake, keepDays: number): Promise<Run[]> {
   return runs.filter((run) => expired.some(({ id }) => id === run.id));
 }
 
-async function beyondModels(run: Run): Promise<string[]> {
-  const kept = Object.values((await run.findResult<Record<string, string>>(TINY_FILES)) ?? {});
+/** All of a run's checkpoint files but its models' weights and its base. */
+async function spareCheckpoints(run: Run): Promise<string[]> {
+  const kept = Object.values(await baseFiles(run));
   for (const name of [...MODEL_NAMES, "preference"] as const)
     kept.push((await run.findResult<Checkpoint>(modelKey(name)))?.weights ?? "");
-  return (await run.lake.store.list(checkpointFolder(run.id))).filter((key) => !kept.includes(key));
+  return (await checkpointKeys(run)).filter((key) => !kept.includes(key));
 }
 
 /** A run at work may take up an old file that has the same content as its own, so shared files wait for its end. */
 export function isInReach({ key }: StoredObject, atWork: readonly string[]): boolean {
-  const isShared = key.startsWith("parts/") || key.startsWith(checkpointFolder("_tiny"));
+  const isShared = key.startsWith("parts/") || key.startsWith(SHARED_BASES);
   return atWork.some((id) => isShared || key.startsWith(checkpointFolder(id)));
 }
 
@@ -79,7 +77,7 @@ export async function findGarbage(lake: Lake, { minAgeSeconds, keepDays }: Reten
   for (const table of Object.keys(tables) as Table[])
     for (const { key } of (await listHoldings(lake, table)).filter(isHeld)) named.add(key);
   const expired = new Set(
-    (await inBatches(keepDays === null ? [] : await expiredRuns(lake, keepDays), beyondModels)).flat(),
+    (await inBatches(keepDays === null ? [] : await expiredRuns(lake, keepDays), spareCheckpoints)).flat(),
   );
   // A table that this release does not know has holders that it cannot see.
   const isKnown = (key: string): boolean => !key.startsWith("parts/") || Object.hasOwn(tables, key.split("/")[1]);

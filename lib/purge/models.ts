@@ -10,13 +10,13 @@ import type { Run } from "../runs/run.ts";
 import { encodeStored } from "../runs/stored.ts";
 import type { Survey } from "./survey.ts";
 
-const SHARED_BASES = checkpointFolder("_tiny");
+export const SHARED_BASES = checkpointFolder("_tiny");
 
 const commitKey = ({ id }: Run, key: string): string => `runs/${id}/done/${key}.json`;
 
 type Files = Record<string, string>;
 
-const baseFiles = async (run: Run): Promise<Files> => (await run.findResult<Files>(TINY_FILES)) ?? {};
+export const baseFiles = async (run: Run): Promise<Files> => (await run.findResult<Files>(TINY_FILES)) ?? {};
 
 export const checkpointKeys = (run: Run): Promise<string[]> => run.lake.store.list(checkpointFolder(run.id));
 
@@ -25,8 +25,8 @@ export async function baseLearned(run: Run, { recount }: Survey): Promise<boolea
   return recount([run.plan.corpus, run.plan.prompts]) !== undefined && Object.keys(await baseFiles(run)).length > 0;
 }
 
-const began = async ({ id, lake }: Run, stage: TrainingStage): Promise<boolean> =>
-  (await lake.store.list(`runs/${id}/done/${stage}/checkpoints/`)).length > 0;
+const began = async (run: Run, stage: TrainingStage): Promise<boolean> =>
+  (await run.countCommits(`${stage}/checkpoints`)) > 0;
 
 /** In what every fork takes over. */
 export async function learnedBeforeGrpo(run: Run, found: Survey): Promise<boolean> {
@@ -37,8 +37,7 @@ export async function learnedBeforeGrpo(run: Run, found: Survey): Promise<boolea
   return lostPairs && began(run, "preference");
 }
 
-export async function trainedOnDerived(run: Run, found: Survey): Promise<boolean> {
-  if (await learnedBeforeGrpo(run, found)) return true;
+export async function learnedInGrpo(run: Run, found: Survey): Promise<boolean> {
   return found.commits.some((key) => key.startsWith(`runs/${run.id}/done/grpo/rollouts/`)) && began(run, "grpo");
 }
 
@@ -63,10 +62,8 @@ export async function unusedBases(store: Store, runs: readonly Run[]): Promise<s
 
 /** The list of a base's files goes first, so that no run can find half of one. */
 export async function deleteBases(store: Store, keys: readonly string[]): Promise<void> {
-  await deleteAll(
-    store,
-    keys.filter((key) => posix.basename(key) === "files.json"),
-  );
+  const lists = keys.filter((key) => posix.basename(key) === "files.json");
+  await deleteAll(store, lists);
   await deleteAll(store, keys);
 }
 

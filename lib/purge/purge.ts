@@ -1,18 +1,19 @@
 // Removes documents and all that was derived from them. It keeps no journal: what is derived goes before its source,
 // and the documents' own parts go last, so a purge that was killed finds the rest of its work when it is run again.
+
 import { InputError } from "../../schemas/errors.ts";
 import type { Lake } from "../lake/lake.ts";
 import { reportKey } from "../lake/layout.ts";
 import { deleteAll, inBatches } from "../lake/store.ts";
 import { stableId } from "../random.ts";
 import { deleteLog } from "../runs/log.ts";
-import { lineage } from "../runs/policy.ts";
 import { Run, runIds, runStates } from "../runs/run.ts";
 import { applyCuts, deleteCutParts } from "./cuts.ts";
-import { type Mark, markRun, readMark } from "./marks.ts";
+import { markRun } from "./marks.ts";
 import * as models from "./models.ts";
 import { type PurgeReport, tally } from "./report.ts";
 import { type Survey, survey } from "./survey.ts";
+import { marksFor, runsWhere, taintedRuns } from "./taint.ts";
 import { findTargets } from "./targets.ts";
 import { writeTombstones } from "./tombstones.ts";
 
@@ -35,11 +36,6 @@ async function refuseRunsAtWork(lake: Lake, known: readonly Run[]): Promise<void
     throw new InputError(`The run ${begun} began during the purge, which is not complete. Run the purge again.`);
 }
 
-async function those(runs: readonly Run[], test: (run: Run) => Promise<unknown>): Promise<Run[]> {
-  const passed = await inBatches(runs, test);
-  return runs.filter((_, index) => passed[index]);
-}
-
 function touchedRuns(runs: readonly Run[], { cuts, commits, recounted }: Survey): Run[] {
   const owners = [...commits, ...recounted.keys()].flatMap((key) => key.match(/^runs\/([^/]+)/)?.[1] ?? []);
   const ids = new Set([...owners, ...cuts.map(({ runId }) => runId)]);
@@ -49,10 +45,7 @@ function touchedRuns(runs: readonly Run[], { cuts, commits, recounted }: Survey)
 async function removeDerived(lake: Lake, found: Survey, touched: readonly Run[]): Promise<void> {
   const { store } = lake;
   await deleteAll(store, found.cached);
-  await deleteAll(
-    store,
-    touched.map(({ id }) => reportKey(id)),
-  );
+  for (const { id } of touched) await store.delete(reportKey(id));
   // A service's error may quote the request.
   for (const run of touched) await deleteLog(run);
   // These replies are kept without the results that they were written from, so their text cannot tell.
@@ -64,12 +57,11 @@ async function removeDerived(lake: Lake, found: Survey, touched: readonly Run[])
 }
 
 async function removeSources(lake: Lake, { cuts, searches }: Survey): Promise<void> {
-  await deleteCutParts(lake, cuts.filter(({ table }) => table !== "documents").reverse());
+  const documents = cuts.filter(({ table }) => table === "documents");
+  const derived = cuts.filter(({ table }) => table !== "documents");
+  await deleteCutParts(lake, derived.toReversed());
   await deleteAll(lake.store, searches);
-  await deleteCutParts(
-    lake,
-    cuts.filter(({ table }) => table === "documents"),
-  );
+  await deleteCutParts(lake, documents);
 }
 
 export async function purge(lake: Lake, ids: readonly string[], options: PurgeOptions = {}): Promise<PurgeReport> {
@@ -79,37 +71,20 @@ export async function purge(lake: Lake, ids: readonly string[], options: PurgeOp
   const targets = await findTargets(lake, ids, dataset);
   if (!dryRun) await refuseRunsAtWork(lake, runs);
 
+  // An earlier purge may have removed all the text, and left only checkpoints to delete.
   const found = targets.length > 0 ? await survey(lake, targets, runs) : undefined;
   const touched = found ? touchedRuns(runs, found) : [];
-  const trained = await those(touched, async (run) => found && models.trainedOnDerived(run, found));
-  const rebased = await those(touched, async (run) => found && models.baseLearned(run, found));
-  const bases = found
-    ? await models.unusedBases(
-        store,
-        runs.filter((run) => !rebased.includes(run)),
-      )
-    : [];
+  const rebased = found ? await runsWhere(touched, (run) => models.baseLearned(run, found)) : [];
+  const others = runs.filter((run) => !rebased.includes(run));
+  const bases = found ? await models.unusedBases(store, others) : [];
   const hashes = ids.map((id) => stableId("purged", id));
-  const early = await those(trained, async (run) => found && models.learnedBeforeGrpo(run, found));
-  const among = (some: readonly Run[], { id }: Run): boolean => some.some((run) => run.id === id);
-  const markOf = (run: Run): Mark => ({
-    trainedOn: among(trained, run) ? hashes : [],
-    inGrpoAlone: among(trained, run) && !among(early, run) ? hashes : [],
-  });
-  async function passesOn({ run, byGrpo }: { run: Run; byGrpo: boolean }): Promise<boolean> {
-    return [markOf(run), await readMark(run)].some((mark) =>
-      hashes.some((hash) => mark?.trainedOn.includes(hash) && (byGrpo || !mark.inGrpoAlone?.includes(hash))),
-    );
-  }
-  const tainted = await those(runs, async (run) => {
-    const learned = (await inBatches(await lineage(run), passesOn)).includes(true);
-    return learned && (await models.checkpointKeys(run)).length > 0;
-  });
+  const marked = found ? await marksFor(touched, found, hashes) : [];
+  const tainted = await taintedRuns(runs, marked, hashes);
 
   if (!dryRun) {
     await refuseRunsAtWork(lake, runs);
     await writeTombstones(store, targets, dataset === undefined);
-    for (const run of touched) await markRun(run, markOf(run));
+    for (const { run, mark } of marked) await markRun(run, mark);
     for (const run of rebased) await models.takeOverBase(run);
     await models.deleteBases(store, bases);
     if (found) await removeDerived(lake, found, touched);

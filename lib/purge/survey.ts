@@ -19,7 +19,9 @@ const SOURCES = ["questions", "work_items", "rejects"] as const;
 /** Every table that holds text, each after those that its rows can be derived from. The other records hold numbers. */
 const DERIVED = [
   ...new Set([...SOURCES, ...Object.keys(datasetTables).filter((name) => name !== "documents")]),
-  ...["rollouts", "predictions", "guardrail_cases"],
+  "rollouts",
+  "predictions",
+  "guardrail_cases",
 ] as Table[];
 /** Runs publish these as the user gives them, so a title among them is not derived. */
 const GIVEN: string[] = ["seeds", "prompts"];
