@@ -76,7 +76,8 @@ export async function restingOn(
   runs: readonly Run[],
   documents: Links["documents"],
 ): Promise<Partial<Links>> {
-  const [{ dataset }, ids] = [documents[0], documents.map(({ id }) => id)];
+  const [{ dataset }] = documents;
+  const ids = documents.map(({ id }) => id);
   const readers = runs
     .filter(({ plan, settings }) => (settings.search.provider === "corpus" ? plan.corpus?.dataset : WEB) === dataset)
     .map(({ id }) => id);
@@ -87,6 +88,7 @@ export async function restingOn(
     lake,
     `${await madeOn(lake, "questions", dataset, readers)} AND ${quotesIt}`,
   );
+  // The harness shows a search result as "[web:1] Title: text".
   const hits = [...new Set(documents.map(({ title }) => title))]
     .filter(Boolean)
     .map((title) => quotedString(`] ${title}: `));

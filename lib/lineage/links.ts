@@ -19,8 +19,14 @@ export interface Links {
 }
 
 export const NO_LINKS: Links = {
-  ...{ checkpoints: [], rollouts: [], sft_examples: [], preferences: [] },
-  ...{ rubrics: [], questions: [], quotes: [], documents: [] },
+  checkpoints: [],
+  rollouts: [],
+  sft_examples: [],
+  preferences: [],
+  rubrics: [],
+  questions: [],
+  quotes: [],
+  documents: [],
 };
 
 /** The text of a rollout's question, which follows the system prompt. */

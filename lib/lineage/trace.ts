@@ -60,7 +60,8 @@ const FINDERS = {
     return training ? trainedOn(sought.lake, training) : undefined;
   },
   async document(sought) {
-    const [{ lake, runs }, id] = [sought, quotedString(sought.id)];
+    const { lake, runs } = sought;
+    const id = quotedString(sought.id);
     const whole = `regexp_replace(id, CASE dataset WHEN '${WEB}' THEN '#[^#]*$' ELSE '#\\d+$' END, '')`;
     const rows = await documentsWhere(lake, `${ofDataset(sought)} AND ${id} IN (id, ${whole})`);
     const corpora = groupsOf(rows, ({ dataset }) => dataset);

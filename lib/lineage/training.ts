@@ -28,8 +28,7 @@ export interface Training {
   pairs: string[];
 }
 
-const stepsTaken = async ({ id, lake }: Run): Promise<number> =>
-  (await lake.store.list(`runs/${id}/done/${updatesKey("grpo")}/`)).length;
+const stepsTaken = (run: Run): Promise<number> => run.countCommits(updatesKey("grpo"));
 
 async function drawnFor(runs: readonly Run[]): Promise<string[]> {
   const draws = await Promise.all(runs.map((run) => run.findResult<PairDraw>(PAIR_DRAW)));

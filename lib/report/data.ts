@@ -1,9 +1,9 @@
-// The report's view of the datasets, and of what they cost.
+// The report's view of the datasets.
 import type { QuestionRow } from "../../schemas/datasets.ts";
 import { range, sum } from "../collections.ts";
 import { type Bar, barChart } from "./charts.ts";
 import { type Facts, SYNTHESIS_STAGES, type Synthesis } from "./facts.ts";
-import { type Content, count, excerpt, figure, grid, html, type Markup, table } from "./markup.ts";
+import { type Content, count, excerpt, figure, grid, html, type Markup } from "./markup.ts";
 
 const PASSED = ["entity found", "chain built", "question written", "verified"];
 const REASONS_SHOWN = 14;
@@ -32,7 +32,7 @@ function reasons({ rejects }: Facts): Content {
   return bars.length > 0 && figure("Reject reasons", barChart(bars.slice(0, REASONS_SHOWN)), rest);
 }
 
-function passHistogram({ passes, samples }: Facts): Content {
+function passHistogram({ passes, passSamples: samples }: Facts): Content {
   const bars = range(samples + 1).map((passed) => {
     const rows = passes.filter((row) => row.passes === passed);
     return { label: `${passed} of ${samples}`, n: sum(rows.map(({ n }) => n)), muted: !rows.some(({ kept }) => kept) };
@@ -69,20 +69,4 @@ export function dataSection(facts: Facts): Content {
       samples.length > 0 && html`<h3>Sample questions</h3>${grid(samples)}`,
     ]
   );
-}
-
-export function spendSection({ spend }: Facts): Content {
-  if (spend.length === 0) return html`<p>No outside service was called.</p>`;
-  const dollars = (cost: number | null): string => (cost === null ? "unknown" : `$${cost.toFixed(cost < 1 ? 4 : 2)}`);
-  const known = spend.flatMap(({ cost_usd }) => cost_usd ?? []);
-  const total = `${dollars(sum(known))}${known.length < spend.length ? ", and calls that have no price" : ""}`;
-  return html`<p>In all: ${known.length > 0 ? total : "unknown"}.</p>${table(
-    ["role", "model", "requests", "stored replies", "tokens", "cost"],
-    spend.map(({ role, model, calls, stored, tokens, cost_usd }) => [
-      role,
-      model,
-      ...[calls, stored, tokens].map(count),
-      dollars(cost_usd),
-    ]),
-  )}`;
 }

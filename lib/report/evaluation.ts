@@ -12,7 +12,9 @@ function curves(rows: readonly EvalRow[], nameOf: NameOf): Markup {
   const palette = new Palette([...new Set(rows.map(nameOf))]);
   const against = (measure: (row: EvalRow) => number | null): Point[] =>
     rows.flatMap((row) => {
-      const [x, series, { accuracy: y, accuracy_low: low, accuracy_high: high }] = [measure(row), nameOf(row), row];
+      const { accuracy: y, accuracy_low: low, accuracy_high: high } = row;
+      const x = measure(row);
+      const series = nameOf(row);
       const title = `${series}, budget ${row.budget}: ${percentWithin(y, low, high)}, ${cents(row.cost_usd)}`;
       return x === null ? [] : { series, x, y, low, high, title };
     });
@@ -52,34 +54,49 @@ function curves(rows: readonly EvalRow[], nameOf: NameOf): Markup {
 }
 
 function within(share: number | null, low: number | null, high: number | null): Markup {
-  const [figure, ...interval] = percentWithin(share, low, high).split(" ");
-  return html`${figure} <small>${interval.join(" ")}</small>`;
+  const [percent, ...interval] = percentWithin(share, low, high).split(" ");
+  return html`${percent} <small>${interval.join(" ")}</small>`;
 }
 
 function evalTable(rows: readonly EvalRow[], nameOf: NameOf): Markup {
   return table(
     ["model", "budget", "n", "accuracy", "exact match", "F1", "not attempted", "tool calls", "tokens", "cost"],
     rows.map((row) => [
-      ...[nameOf(row), row.budget, row.n],
+      nameOf(row),
+      row.budget,
+      row.n,
       ...(["accuracy", "exact_match", "f1", "not_attempted"] as const).map((name) =>
         within(row[name], row[`${name}_low`], row[`${name}_high`]),
       ),
-      ...[
-        row.tool_calls.toFixed(2),
-        row.tokens === null ? "unknown" : count(Math.round(row.tokens)),
-        cents(row.cost_usd),
-      ],
+      row.tool_calls.toFixed(2),
+      row.tokens === null ? "unknown" : count(Math.round(row.tokens)),
+      cents(row.cost_usd),
     ]),
   );
+}
+
+function guardrailTable(runs: readonly RunSummary[], nameOf: NameOf): Content {
+  const guardrails = runs.flatMap((run) => run.guardrails);
+  const measured = groupsOf(guardrails, measureName);
+  const models = [...new Set(measured.toReversed().flat().map(nameOf))];
+  const guarded = measured.map((rows) => [
+    measureName(rows[0]),
+    rows[0].n,
+    ...models.map((name) =>
+      rows.filter((row) => nameOf(row) === name).map(({ value, low, high }) => within(value, low, high)),
+    ),
+  ]);
+  return guarded.length > 0 && html`<h3>Guardrails</h3>${table(["measure", "n", ...models], guarded)}`;
 }
 
 export function evaluationSection(runs: readonly RunSummary[]): Content {
   const nameOf: NameOf = ({ run_id, model }) => (runs.length > 1 ? `${model} of ${run_id}` : model);
   const atMainBudget = (row: { run_id: string; budget: number }): boolean =>
     runs.some(({ id, budget }) => id === row.run_id && budget === row.budget);
-  const [evals, guardrails] = [runs.flatMap((run) => run.evals), runs.flatMap((run) => run.guardrails)];
+  const evals = runs.flatMap((run) => run.evals);
   const benchmarks = groupsOf(evals, ({ benchmark }) => benchmark).map((rows) => {
-    const [{ benchmark }, main] = [rows[0], rows.filter(atMainBudget)];
+    const [{ benchmark }] = rows;
+    const main = rows.filter(atMainBudget);
     const versions = new Set(rows.map((row) => `version ${row.questions_version}, graded by ${row.grader_version}`));
     const leads = runs
       .flatMap((run) => run.comparisons)
@@ -90,19 +107,5 @@ export function evaluationSection(runs: readonly RunSummary[]): Content {
       ${main.length < rows.length && html`<details><summary>Every budget</summary>${evalTable(rows, nameOf)}</details>`}
       ${leads.length > 0 && html`<details><summary>Paired differences</summary>${table(["model", "against", "budget", "wins", "losses", "difference"], differences)}</details>`}`;
   });
-  const measured = groupsOf(guardrails, measureName);
-  const models = [...new Set(measured.toReversed().flat().map(nameOf))];
-  const guarded = measured.map((rows) => [
-    measureName(rows[0]),
-    rows[0].n,
-    ...models.map((name) =>
-      rows.filter((row) => nameOf(row) === name).map(({ value, low, high }) => within(value, low, high)),
-    ),
-  ]);
-  return (
-    evals.length > 0 && [
-      benchmarks,
-      guarded.length > 0 && html`<h3>Guardrails</h3>${table(["measure", "n", ...models], guarded)}`,
-    ]
-  );
+  return evals.length > 0 && [benchmarks, guardrailTable(runs, nameOf)];
 }

@@ -31,7 +31,8 @@ export interface Facts {
   synthesis: Synthesis | null;
   rejects: { stage: string; reason: string; n: number }[];
   passes: { passes: number; kept: boolean; n: number }[];
-  samples: number;
+  /** The k of pass@k. */
+  passSamples: number;
   steps: StepRow[];
   spend: { role: string; model: string; calls: number; stored: number; tokens: number; cost_usd: number | null }[];
   group: RolloutRow[];
@@ -40,7 +41,8 @@ export interface Facts {
 /** The `stage` of each reject that ends a seed, in order. */
 export const SYNTHESIS_STAGES = ["seed", "chain", "question", "verify"];
 
-const [QUESTIONS_SHOWN, ROLLOUTS_SHOWN] = [6, 16];
+const QUESTIONS_SHOWN = 6;
+const ROLLOUTS_SHOWN = 16;
 
 async function synthesisOf(run: Run): Promise<Synthesis | null> {
   const { lake, plan } = run;
@@ -78,36 +80,47 @@ async function tellingGroup({ id, lake }: Run, steps: readonly StepRow[]): Promi
   );
 }
 
+/** The run's own, and those of the synthesis where another run made its questions. */
+async function rejectsOf({ id, lake }: Run, maker = id): Promise<Facts["rejects"]> {
+  const rejects: Facts["rejects"] = [];
+  for (const owner of new Set([maker, id])) {
+    const stages = owner === id ? "true" : `stage IN (${SYNTHESIS_STAGES.map(quotedString)}, 'publish')`;
+    const sql = `SELECT stage, reason, count(*) AS n FROM rejects WHERE ${stages} GROUP BY ALL ORDER BY n DESC, stage, reason`;
+    rejects.push(...(await selectRows<Facts["rejects"][number]>(lake, sql, owner)));
+  }
+  return rejects;
+}
+
+async function passesOf(run: Run): Promise<Facts["passes"]> {
+  const calibrated = await run.findResult<DatasetRef>(outputKey("calibration"));
+  if (!calibrated) return [];
+  const sql = `SELECT passes, kept, count(*) AS n FROM rubrics_versions
+    WHERE ${pinned([calibrated])} AND passes IS NOT NULL GROUP BY ALL ORDER BY ALL`;
+  return selectRows(run.lake, sql);
+}
+
+/** A stored reply is free, whether or not its model has a price. */
+const SPEND = `SELECT role, model, count(*) FILTER (NOT cached) AS calls, count(*) FILTER (cached) AS stored,
+    coalesce(sum(input_tokens + output_tokens) FILTER (NOT cached), 0) AS tokens,
+    CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost_usd
+  FROM calls GROUP BY ALL ORDER BY cost_usd DESC NULLS LAST, role, model`;
+
 export async function factsOf(run: Run): Promise<Facts> {
   const { id, lake } = run;
   const trained = run.plan.command === "eval" ? await trainingRun(run) : run;
   const summary = await summarize(run);
   const synthesis = (await synthesisOf(run)) ?? (await synthesisOf(trained));
-  const rejects: Facts["rejects"] = [];
-  for (const owner of new Set([synthesis?.maker ?? id, id])) {
-    const stages = owner === id ? "true" : `stage IN (${SYNTHESIS_STAGES.map(quotedString)}, 'publish')`;
-    const sql = `SELECT stage, reason, count(*) AS n FROM rejects WHERE ${stages} GROUP BY ALL ORDER BY n DESC, stage, reason`;
-    rejects.push(...(await selectRows<Facts["rejects"][number]>(lake, sql, owner)));
-  }
-  const calibrated = await trained.findResult<DatasetRef>(outputKey("calibration"));
-  const passes = `SELECT passes, kept, count(*) AS n FROM rubrics_versions
-    WHERE ${pinned(calibrated ? [calibrated] : [])} AND passes IS NOT NULL GROUP BY ALL ORDER BY ALL`;
-  // A stored reply is free, whether or not its model has a price.
-  const spend = `SELECT role, model, count(*) FILTER (NOT cached) AS calls, count(*) FILTER (cached) AS stored,
-      coalesce(sum(input_tokens + output_tokens) FILTER (NOT cached), 0) AS tokens,
-      CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost_usd
-    FROM calls GROUP BY ALL ORDER BY cost_usd DESC NULLS LAST, role, model`;
   const steps = (await lake.records("steps", trained.id)).sort((a, b) => a.step - b.step);
   return {
     run,
     summary,
     trainer: trained === run ? summary : await summarize(trained),
     synthesis,
-    rejects,
-    passes: calibrated ? await selectRows(lake, passes) : [],
-    samples: trained.settings.rubrics.samples,
+    rejects: await rejectsOf(run, synthesis?.maker),
+    passes: await passesOf(trained),
+    passSamples: trained.settings.rubrics.samples,
     steps,
-    spend: await selectRows(lake, spend, id),
+    spend: await selectRows(lake, SPEND, id),
     group: await tellingGroup(trained, steps),
   };
 }

@@ -4,14 +4,16 @@ import type { Run } from "../runs/run.ts";
 import type { RunSummary } from "../runs/summary.ts";
 import { compareRuns } from "../versions/runs.ts";
 import { differenceTables } from "../versions/tables.ts";
-import { dataSection, spendSection } from "./data.ts";
+import { dataSection } from "./data.ts";
 import { evaluationSection } from "./evaluation.ts";
 import { type Facts, factsOf } from "./facts.ts";
 import { type Content, count, excerpt, html, type Markup, table } from "./markup.ts";
+import { rolloutsSection } from "./rollouts.ts";
+import { spendSection } from "./spend.ts";
 import { STYLE } from "./style.ts";
-import { groupSection, trainingSection } from "./training.ts";
+import { trainingSection } from "./training.ts";
 
-const POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+const CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
 function heading({ run, summary, trainer }: Facts): Markup {
   const { id, command, status, policy, seed, error, progress, datasets, notes } = summary;
@@ -62,7 +64,7 @@ export async function buildReport(
     Evaluation: evaluationSection(all.map(({ summary }) => summary)),
     Differences: await differences(runs),
     Training: trainingSection(all),
-    Rollouts: each(groupSection),
+    Rollouts: each(rolloutsSection),
     Data: each(dataSection),
     Spend: each(spendSection),
   }).filter(([, content]) => content);
@@ -70,7 +72,7 @@ export async function buildReport(
   return String(html`<!doctype html>
 <html lang="en"><head>
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="${POLICY}">
+<meta http-equiv="Content-Security-Policy" content="${CONTENT_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
 <title>${title}</title>

@@ -56,14 +56,10 @@ async function selectChanges(store: Store, { table, dataset, from, to }: Compari
   const [earlier, later] = await Promise.all([keysOf(from), keysOf(to)]);
   // A part that both versions have holds no change, and is not fetched.
   const shared = new Set(earlier.filter((key) => later.includes(key)));
-  const side = async (keys: string[]): Promise<string> =>
-    selectHashes(
-      table,
-      await localPaths(
-        store,
-        keys.filter((key) => !shared.has(key)),
-      ),
-    );
+  async function side(keys: string[]): Promise<string> {
+    const own = keys.filter((key) => !shared.has(key));
+    return selectHashes(table, await localPaths(store, own));
+  }
   const names = comparedColumns(table).map(quotedString).join(", ");
   return `SELECT id,
       CASE WHEN earlier.hashes IS NULL THEN 'added' WHEN later.hashes IS NULL THEN 'removed' ELSE 'changed' END AS change,

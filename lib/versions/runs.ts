@@ -45,7 +45,8 @@ async function outcomes(earlier: Run, later: Run): Promise<Pick<RunDifference, "
   for (const key of [...after.keys()].sort(new Intl.Collator("en", { numeric: true }).compare)) {
     const [theirs, mine] = [before.get(key), after.get(key)];
     if (!theirs || !mine) continue;
-    const [subject, pairs] = [subjectOf(mine[0]), pairUp(mine, theirs)];
+    const subject = subjectOf(mine[0]);
+    const pairs = pairUp(mine, theirs);
     found.evals.push({
       ...subject,
       from: accuracy(theirs),
