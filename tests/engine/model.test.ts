@@ -68,6 +68,7 @@ test("a tensor with fewer bytes than its shape needs is not padded with zeros", 
 test.each([
   [{ model_type: "qwen3_moe" }, "qwen3_moe"],
   [{ model_type: undefined }, "unnamed"],
+  [{ model_type: "constructor" }, "Use a dense Llama, Qwen2 or Qwen3 model"],
   [{ hidden_size: undefined }, "hidden_size"],
   [{ hidden_act: "gelu" }, "gelu"],
   [{ rope_scaling: { rope_type: "yarn", factor: 4 } }, "yarn"],

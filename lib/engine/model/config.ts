@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { InputError } from "../../../schemas/errors.ts";
 
-const FAMILIES = ["llama", "qwen2", "qwen3"];
 const size = z.int().positive();
 
 const Rope = z.object({
@@ -52,6 +51,34 @@ export interface ModelConfig {
   frequencies: number[];
 }
 
+/** What a family's config.json leaves unsaid. */
+interface Family extends Pick<ModelConfig, "normsQueriesAndKeys"> {
+  title: string;
+  bias(hub: z.infer<typeof HubConfig>): ModelConfig["bias"];
+  /** Where config.json has no head_dim. Without this, the heads divide the width. */
+  headSize?: number;
+}
+
+/** By model_type. No other code tells the families apart. */
+const FAMILIES: Record<string, Family> = {
+  llama: {
+    title: "Llama",
+    bias: (hub) => ({ queryKeyValue: hub.attention_bias, output: hub.attention_bias, mlp: hub.mlp_bias }),
+    normsQueriesAndKeys: false,
+  },
+  qwen2: {
+    title: "Qwen2",
+    bias: () => ({ queryKeyValue: true, output: false, mlp: false }),
+    normsQueriesAndKeys: false,
+  },
+  qwen3: {
+    title: "Qwen3",
+    bias: (hub) => ({ queryKeyValue: hub.attention_bias, output: hub.attention_bias, mlp: false }),
+    normsQueriesAndKeys: true,
+    headSize: 128,
+  },
+};
+
 const ROPE_SCALINGS: Record<string, (frequency: number, rope: z.infer<typeof Rope>) => number> = {
   default: (frequency) => frequency,
   linear: (frequency, { factor }) => frequency / factor,
@@ -64,10 +91,14 @@ const ROPE_SCALINGS: Record<string, (frequency: number, rope: z.infer<typeof Rop
 };
 
 export function readModelConfig(json: unknown, name: string): ModelConfig {
-  const unsupported = (what: string): InputError =>
-    new InputError(`The policy ${name} ${what}. Use a dense Llama, Qwen2 or Qwen3 model, or --policy tiny.`);
-  const family = z.object({ model_type: z.string() }).safeParse(json).data?.model_type ?? "unnamed";
-  if (!FAMILIES.includes(family)) throw unsupported(`has the unsupported architecture "${family}"`);
+  function unsupported(what: string): InputError {
+    const titles = Object.values(FAMILIES).map(({ title }) => title);
+    const anyOf = new Intl.ListFormat("en-GB", { type: "disjunction" }).format(titles);
+    return new InputError(`The policy ${name} ${what}. Use a dense ${anyOf} model, or --policy tiny.`);
+  }
+  const type = z.object({ model_type: z.string() }).safeParse(json).data?.model_type ?? "unnamed";
+  if (!Object.hasOwn(FAMILIES, type)) throw unsupported(`has the unsupported architecture "${type}"`);
+  const family = FAMILIES[type];
   const { data: hub, error } = HubConfig.safeParse(json);
   if (error) throw unsupported(`has no valid ${error.issues[0].path.join(".")} in its config.json`);
   const rope = hub.rope_scaling ?? hub.rope_parameters ?? Rope.parse({});
@@ -76,7 +107,7 @@ export function readModelConfig(json: unknown, name: string): ModelConfig {
   if (hub.hidden_act !== "silu") throw unsupported(`uses the unsupported activation "${hub.hidden_act}"`);
   if (hub.use_sliding_window) throw unsupported("uses sliding-window attention, which is unsupported");
   if (hub.quantization_config) throw unsupported("is quantized, which is unsupported");
-  const headSize = hub.head_dim ?? (family === "qwen3" ? 128 : hub.hidden_size / hub.num_attention_heads);
+  const headSize = hub.head_dim ?? family.headSize ?? hub.hidden_size / hub.num_attention_heads;
   const [heads, keyHeads] = [hub.num_attention_heads, hub.num_key_value_heads ?? hub.num_attention_heads];
   if (heads % keyHeads !== 0) throw unsupported(`has ${heads} heads, which its ${keyHeads} key heads do not divide`);
   if (headSize % 2 !== 0) throw unsupported(`has a head size of ${headSize}, which is not even`);
@@ -91,12 +122,8 @@ export function readModelConfig(json: unknown, name: string): ModelConfig {
     headSize,
     normEpsilon: hub.rms_norm_eps,
     tiedEmbeddings: hub.tie_word_embeddings,
-    bias: {
-      queryKeyValue: family === "qwen2" || hub.attention_bias,
-      output: family !== "qwen2" && hub.attention_bias,
-      mlp: family === "llama" && hub.mlp_bias,
-    },
-    normsQueriesAndKeys: family === "qwen3",
+    bias: family.bias(hub),
+    normsQueriesAndKeys: family.normsQueriesAndKeys,
     frequencies: Array.from({ length: headSize / 2 }, (_, pair) =>
       ROPE_SCALINGS[scaling](theta ** ((-2 * pair) / headSize), rope),
     ),

@@ -1,4 +1,4 @@
-// The one definition of Llama, Qwen2 and Qwen3. Tokens are a flat list, [tokens, width], with no batch axis and no
+// The one definition of every family of models. Tokens are a flat list, [tokens, width], with no batch axis and no
 // padding; which token sees which is left to `attend`, so training and sampling differ in that alone.
 import { range } from "../../collections.ts";
 import {
