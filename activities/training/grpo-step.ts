@@ -5,21 +5,20 @@ import { uniform } from "../../lib/random.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { examplesByGroup, type RewardTerms, scoreRollouts, type Task } from "../../lib/training/grpo.ts";
 import { countShards } from "../../lib/training/shards.ts";
-import type { StepRow } from "../../schemas/records.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { type Group, rolloutRows } from "../run/rollouts.ts";
 import { guard } from "./grpo-guard.ts";
 import { batchesFor, replacements, totalSteps } from "./grpo-plan.ts";
 import { resampledKey, roundGroups, roundName } from "./grpo-rollouts.ts";
 import { stepBases } from "./grpo-verdicts.ts";
-import { finiteOrNull, type Steps } from "./stage.ts";
+import { finiteOrNull, type RolloutMeasures, type Steps } from "./stage.ts";
 
 type Scored = Rollout & RewardTerms & Pick<Task, "kind">;
 
 const hasSignal = (group: readonly RewardTerms[]): boolean => group.some(({ advantage }) => advantage !== 0);
 
 /** Means leave out the rollouts that could not be judged. */
-function watch(groups: readonly Scored[][]): Partial<StepRow> {
+function measureRollouts(groups: readonly Scored[][]): RolloutMeasures {
   const judged = groups.flat().filter(({ base }) => base !== null);
   const meanOf = (term: (rollout: Scored) => number | null): number | null =>
     finiteOrNull(mean(judged.map(term).filter((value) => value !== null)));
@@ -92,6 +91,6 @@ export async function grpoSteps(_: Dependencies, run: Run, step: number): Promis
   return {
     objective: { kind: "grpo", temperature, ratio, ratioCap },
     total: totalSteps(run),
-    steps: [{ step: step + 1, units: examplesByGroup(trained), watched: watch(drawn) }],
+    steps: [{ step: step + 1, units: examplesByGroup(trained), rolloutMeasures: measureRollouts(drawn) }],
   };
 }

@@ -7,12 +7,17 @@ import type { Unit } from "../../lib/training/shards.ts";
 import type { StepRow } from "../../schemas/records.ts";
 import type { Checkpoint, TrainingStage } from "../../schemas/run.ts";
 
+type UpdateColumn = "loss" | "grad_norm" | "kl" | "learning_rate" | "skipped" | "tokens" | "weights_sha256";
+
+/** The columns of a step that come from its rollouts, and so are null outside GRPO. */
+export type RolloutMeasures = Omit<StepRow, "run_id" | "stage" | "step" | UpdateColumn>;
+
 /** The optimizer steps of one update. A sharded update has one. */
 export interface Steps {
   objective: Objective;
   /** Of the whole stage, which the schedule spans. */
   total: number;
-  steps: { step: number; units: Unit[]; watched?: Partial<StepRow> }[];
+  steps: { step: number; units: Unit[]; rolloutMeasures?: RolloutMeasures }[];
 }
 
 export const finiteOrNull = (value: number | null): number | null => (Number.isFinite(value) ? value : null);

@@ -6,28 +6,18 @@ import { deleteCheckpoint, fetchCheckpoint, saveCheckpoint } from "../../lib/run
 import { updateKey } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { withScratch } from "../../lib/runs/scratch.ts";
-import type { StepRow } from "../../schemas/records.ts";
+import { StepRow } from "../../schemas/records.ts";
 import type { TrainingStage } from "../../schemas/run.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { preferenceSteps } from "../preference/train.ts";
 import { grpoSteps } from "./grpo-step.ts";
 import { sftSteps } from "./sft.ts";
-import { checkpointBefore, finiteOrNull, type Steps } from "./stage.ts";
+import { checkpointBefore, finiteOrNull, type RolloutMeasures, type Steps } from "./stage.ts";
 
 export const STEPS_OF: Record<TrainingStage, (dependencies: Dependencies, run: Run, index: number) => Promise<Steps>> =
   { preference: preferenceSteps, sft: sftSteps, grpo: grpoSteps };
 
-const UNWATCHED = {
-  reward: null,
-  question_base: null,
-  rubric_base: null,
-  preference: null,
-  tool_calls: null,
-  length: null,
-  tool_penalty: null,
-  length_penalty: null,
-  zero_advantage_share: null,
-};
+const NULL_COLUMNS = Object.fromEntries(Object.keys(StepRow.shape).map((name) => [name, null])) as RolloutMeasures;
 
 /** `train` does the engine's part: the whole job, or its one step from gradients that are known already. */
 export async function update(
@@ -60,8 +50,8 @@ export async function update(
       });
       const rows = trained.steps.map(
         (measures, place): StepRow => ({
-          ...UNWATCHED,
-          ...steps[place].watched,
+          ...NULL_COLUMNS,
+          ...steps[place].rolloutMeasures,
           run_id: run.id,
           stage,
           step: steps[place].step,
