@@ -1,9 +1,9 @@
-import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import type { ModelConfig } from "../engine/model/config.ts";
+import { replaceFile } from "../lake/atomic-file.ts";
 import { userCacheDirectory } from "../tools/cache.ts";
 import { collectModelFiles, type ModelFiles } from "./model-files.ts";
 
@@ -45,13 +45,7 @@ async function download(name: string, file: string, path: string, { onProgress }
       lost(error as Error);
     }
   }
-  const partial = `${path}.${randomUUID()}`;
-  try {
-    await writeFile(partial, pieces());
-    await rename(partial, path);
-  } finally {
-    await rm(partial, { force: true });
-  }
+  await replaceFile(path, pieces());
   return true;
 }
 

@@ -1,6 +1,5 @@
 // The `tiny` policy: a small Qwen3 that is made from the corpus, with no download.
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { chunks, range } from "../collections.ts";
 import type { Engine, StateFiles, TrainJob } from "../engine/engine.ts";
@@ -10,6 +9,7 @@ import { baseTensors } from "../engine/model/parameters.ts";
 import { encodeTensors } from "../engine/model/safetensors.ts";
 import { learningRateAt } from "../engine/training/schedule.ts";
 import { ChatFormat } from "../policy/chat-format.ts";
+import { withScratch } from "../runs/scratch.ts";
 import { sftExamples } from "../training/sft.ts";
 import { initialWeights, tinyConfig } from "./architecture.ts";
 import { lesson, type Material } from "./lessons.ts";
@@ -27,10 +27,10 @@ export interface TinyOptions {
   runtime: RuntimeOptions;
   /** Of pretraining. */
   steps: number;
-  onProgress?: (done: number, total: number) => void;
+  onProgress?: (done: number) => void;
 }
 
-async function pretrain(
+function pretrain(
   config: ModelConfig,
   material: Material,
   { engine, runtime, steps, onProgress }: TinyOptions,
@@ -43,19 +43,16 @@ async function pretrain(
     },
     update: { learningRate: learningRateAt(step + 1, steps, SCHEDULE), weightDecay: 0, maxGradientNorm: 1 },
   });
-  const folder = await mkdtemp(join(tmpdir(), "hopsmith-tiny-"));
-  try {
+  return withScratch(async (folder) => {
     const model = { config, weightsFile: join(folder, "initial.safetensors"), lora: null };
     await writeFile(model.weightsFile, encodeTensors(baseTensors(config), initialWeights(config)));
     let state: StateFiles = { weights: model.weightsFile, optimizer: null };
     for (const some of chunks(range(steps), STEPS_A_JOB)) {
       ({ state } = await engine.train({ model, runtime, folder, from: state, steps: some.map(stepAt) }));
-      onProgress?.(some[0] + some.length, steps);
+      onProgress?.(some[0] + some.length);
     }
-    return await readFile(state.weights);
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+    return readFile(state.weights);
+  });
 }
 
 /** The files of a Hugging Face model folder, by name. No run's seed enters, so runs can share them. */

@@ -1,8 +1,4 @@
-import { randomUUID } from "node:crypto";
-import { createWriteStream } from "node:fs";
-import { mkdir, rename, rm } from "node:fs/promises";
-import { dirname } from "node:path";
-import { pipeline } from "node:stream/promises";
+import { replaceFile } from "../../lake/atomic-file.ts";
 import type { ModelConfig } from "./config.ts";
 import { baseTensors } from "./parameters.ts";
 import { bytesOf, encodeHeader, findTensor, indexTensors, readTensor } from "./safetensors.ts";
@@ -11,16 +7,9 @@ import { bytesOf, encodeHeader, findTensor, indexTensors, readTensor } from "./s
 export async function writeFloat32Weights(config: ModelConfig, shards: readonly string[], file: string): Promise<void> {
   const specs = baseTensors(config);
   const index = indexTensors(shards);
-  function* pieces(): Generator<Uint8Array> {
+  async function* pieces(): AsyncGenerator<Uint8Array> {
     yield encodeHeader(specs);
     for (const spec of specs) yield bytesOf(readTensor(findTensor(index, spec)));
   }
-  const partial = `${file}.${randomUUID()}`;
-  await mkdir(dirname(file), { recursive: true });
-  try {
-    await pipeline(pieces, createWriteStream(partial));
-    await rename(partial, file);
-  } finally {
-    await rm(partial, { force: true });
-  }
+  await replaceFile(file, pieces());
 }

@@ -1,7 +1,7 @@
 // The frozen matrices in 8 bits, made as the sampler loads.
-import { appendFile, mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { appendFile } from "node:fs/promises";
 import { join } from "node:path";
+import { withScratch } from "../../runs/scratch.ts";
 import { multiply, transpose } from "../graph/primitives.ts";
 import { compile, type Program, type RuntimeOptions } from "../graph/program.ts";
 import { DATA_TYPES, type ElementType, external, input, operator, scalar, type Value } from "../graph/value.ts";
@@ -60,8 +60,7 @@ export async function withInt8Weights<T>(
   const specs = baseTensors(model.config).filter(
     ({ name }) => name.endsWith("_proj.weight") || name === headName(model),
   );
-  const folder = await mkdtemp(join(tmpdir(), "hopsmith-int8-"));
-  try {
+  return withScratch(async (folder) => {
     const rounded = await roundMatrices(model, specs, runtime, join(folder, "weights"));
     const products = new Map<Value, ReturnType<typeof int8Product>>();
     function project(x: Value, name: string): Value {
@@ -71,8 +70,6 @@ export async function withInt8Weights<T>(
       products.set(x, product);
       return product(...matrix);
     }
-    return await load({ ...exact, project });
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+    return load({ ...exact, project });
+  });
 }
