@@ -3,7 +3,7 @@ import { Template } from "@huggingface/jinja";
 import { Tokenizer } from "@huggingface/tokenizers";
 import { z } from "zod";
 import { InputError } from "../../schemas/errors.ts";
-import { type Message, message } from "../../schemas/messages.ts";
+import type { Message } from "../../schemas/messages.ts";
 import { SEARCH_TOOL } from "../agent/tool.ts";
 import { type CallStyle, TOOLS_SECTION, toolResponse, writeCall } from "./tool-text.ts";
 
@@ -71,6 +71,7 @@ export class ChatFormat {
       .added_tokens.map(({ content }) => content)
       .filter((content) => content.length > 1);
 
+    // What a template does with calls, and how it ends a turn, are found by rendering a probe.
     const asked = { role: "user", content: "?" };
     const call = { type: "function", function: { name: SEARCH_TOOL.function.name, arguments: { query: PROBE } } };
     const called = this.applyTemplate(
@@ -81,9 +82,8 @@ export class ChatFormat {
     this.knowsTools = called.includes(PROBE);
     this.callStyle = this.knowsTools && !called.includes("<tool_call>") ? "bare" : "tagged";
 
-    const afterReply = this.applyTemplate([asked, { role: "assistant", content: PROBE }], undefined, false).split(
-      PROBE,
-    )[1];
+    const replied = this.applyTemplate([asked, { role: "assistant", content: PROBE }], undefined, false);
+    const afterReply = replied.split(PROBE)[1];
     const closing = this.specials.find((special) => afterReply?.trimStart().startsWith(special)) ?? eos_token;
     const endOfTurn = closing ? this.tokenizer.token_to_id(closing) : undefined;
     if (endOfTurn === undefined)
@@ -130,13 +130,9 @@ export class ChatFormat {
       if (this.knowsTools || role === "user" || role === "assistant") turns.push({ role, content });
       else if (role === "system") turns.push({ role, content: `${content}\n\n${TOOLS_SECTION}` });
       else if (messages[place - 1]?.role === "tool") turns[turns.length - 1].content += `\n${toolResponse(content)}`;
-      else turns.push(message("user", toolResponse(content)));
+      else turns.push({ role: "user", content: toolResponse(content) });
     }
-    return this.applyTemplate(
-      turns.map(({ role, content }) => ({ role, content })),
-      this.knowsTools ? [SEARCH_TOOL] : undefined,
-      true,
-    );
+    return this.applyTemplate(turns, this.knowsTools ? [SEARCH_TOOL] : undefined, true);
   }
 
   encode(text: string): number[] {

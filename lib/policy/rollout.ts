@@ -11,7 +11,6 @@ import type { Sample, SampleOptions, SampleRequest } from "../engine/sampling/sa
 import type { Completion } from "../engine/training/passes.ts";
 import type { RandomKey } from "../random.ts";
 import type { ChatFormat } from "./chat-format.ts";
-import { readTurn } from "./tool-text.ts";
 import { Transcript } from "./transcript.ts";
 
 export interface Policy {
@@ -81,10 +80,9 @@ export async function rollOut(
         };
       });
       const samples = await sampler.sample(requests, options);
-      return samples.map(({ tokens, logProbabilities }, place) => ({
-        ...readTurn(transcripts[episodes[place].index].record(tokens, logProbabilities), chat.callStyle),
-        cutOff: !chat.stopTokens.includes(tokens[tokens.length - 1]),
-      }));
+      return samples.map(({ tokens, logProbabilities }, place) =>
+        transcripts[episodes[place].index].record(tokens, logProbabilities),
+      );
     },
   };
   const episodes = await runEpisodes(

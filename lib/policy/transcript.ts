@@ -1,6 +1,8 @@
 import type { Message } from "../../schemas/messages.ts";
+import type { Turn } from "../agent/harness.ts";
 import type { Completion } from "../engine/training/passes.ts";
 import type { ChatFormat } from "./chat-format.ts";
+import { readTurn } from "./tool-text.ts";
 
 /** One conversation in tokens: each turn of the model, with the context that it was written in. */
 export class Transcript {
@@ -26,10 +28,10 @@ export class Transcript {
     return tokens;
   }
 
-  /** Records the reply to the last context, and gives its text. */
-  record(tokens: number[], logProbabilities?: number[]): string {
+  /** Records the reply to the last context, and reads it as the harness takes it. */
+  record(tokens: number[], logProbabilities?: number[]): Turn {
     const { asked } = this;
-    const ended = tokens.length > 0 && this.chat.stopTokens.includes(tokens[tokens.length - 1]);
+    const ended = this.chat.stopTokens.includes(tokens[tokens.length - 1]);
     const body = ended ? tokens.slice(0, -1) : tokens;
     const text = this.chat.decode(body);
     this.completions.push({ context: asked.tokens, tokens, logProbabilities });
@@ -39,7 +41,7 @@ export class Transcript {
       text: asked.text + text + this.chat.decode([endOfTurn]),
       tokens: [...asked.tokens, ...body, endOfTurn],
     };
-    return text;
+    return { ...readTurn(text, this.chat.callStyle), cutOff: !ended };
   }
 }
 

@@ -12,7 +12,6 @@ import {
 import { sum } from "../collections.ts";
 import type { Sample } from "../engine/sampling/sampler.ts";
 import type { ChatFormat } from "../policy/chat-format.ts";
-import { readTurn } from "../policy/tool-text.ts";
 import { Transcript } from "../policy/transcript.ts";
 import type { RandomKey } from "../random.ts";
 import type { Search } from "../search/search.ts";
@@ -78,9 +77,9 @@ export async function answer(trained: TrainedAgent, asking: Asking): Promise<Ans
     }
     const { tokens, logProbabilities } = sample;
     usage.written += tokens.length;
-    const turn = readTurn(transcript.record(tokens, logProbabilities), chat.callStyle);
+    const turn = transcript.record(tokens, logProbabilities);
     spoken.endTurn(turn.content);
-    return { ...turn, cutOff: !chat.stopTokens.includes(tokens[tokens.length - 1]) };
+    return turn;
   }
 
   const agent: Agent = {

@@ -35,10 +35,8 @@ function withBlankAdapter<T>(model: Model, use: (weights: HashedWeights) => Prom
 function specimenOf(run: Run, policy: Policy): Promise<Specimen> {
   return run.once("vllm/specimen", () =>
     withBlankAdapter(policy.model, async ({ file }) => {
-      const context = policy.chat.encode(policy.chat.prompt([message("user", SPECIMEN_PROMPT)], new Map()));
-      return {
-        result: await drawSpecimen(engineSampler(policy, file, "exact"), context),
-      };
+      const context = policy.chat.encode(policy.chat.prompt([message("user", SPECIMEN_PROMPT)]));
+      return { result: await drawSpecimen(engineSampler(policy, file, "exact"), context) };
     }),
   );
 }
