@@ -129,7 +129,7 @@ describe.each(Object.keys(derivatives) as op.Primitive[])("%s", (primitive) => {
     const forward = await compile({ result, dims }, RUNTIME);
     const first = await forward.run(feeds);
     const upstream = numbers(first.result.length, "upstream");
-    const gradients = backpropagate([[result, input("upstream", result.shape)]], operands);
+    const gradients = backpropagate(result, input("upstream", result.shape), operands);
     const backward = await compile(Object.fromEntries(gradients.map((value, index) => [`d${index}`, value])), RUNTIME);
     const derived = await backward.run({ ...feeds, upstream: { data: upstream, dims: [...first.dims] } });
 

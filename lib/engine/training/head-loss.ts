@@ -67,7 +67,7 @@ export function headLoss(hidden: Value, head: Value, trainsHead: boolean): HeadL
       const ratio = exp(clamp(subtract(logRatio, excess), LOG_RATIO_LIMIT));
       const term = add(multiply(ratio, usesRatio), multiply(logProbability, subtract(scalar(1), usesRatio)));
       const gain = sumOver(multiply(term, chunk(targetWeights)), [0]);
-      const [toStates, ...toHeads] = backpropagate([[gain, reshape(scalar(-1), [1, 1])]], [states, ...trainedHead]);
+      const [toStates, ...toHeads] = backpropagate(gain, reshape(scalar(-1), [1, 1]), [states, ...trainedHead]);
       const state = [
         subtract(lossSoFar, gain),
         concat([logProbabilitiesSoFar, logProbability], 0),

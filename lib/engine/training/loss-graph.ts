@@ -33,7 +33,7 @@ export function lossGraph(model: Model, kept: Kept = "all"): Record<LossOutput, 
     const again = kept === "inputs" && index > 0 && index < model.config.layers;
     const given = again ? after(states[index], upstream) : states[index];
     const result = again ? apply(given) : states[index + 1];
-    const found = backpropagate([[result, upstream]], index > 0 ? [...own, given] : own, { lean: kept === "products" });
+    const found = backpropagate(result, upstream, index > 0 ? [...own, given] : own, { lean: kept === "products" });
     for (const [place, value] of own.entries()) {
       const earlier = gradients.get(value);
       gradients.set(value, earlier ? add(earlier, found[place]) : found[place]);
