@@ -1,20 +1,18 @@
 // What the engine's parts take, in bytes, and the choices that follow from it.
 import type { Device } from "../../schemas/settings-engine.ts";
 import type { RuntimeOptions } from "./graph/program.ts";
-import { baseTensors, type Model, totalSize, trainableTensors } from "./model/parameters.ts";
-
-type Shape = Omit<Model, "weightsFile">;
+import { adaptedLayers, baseTensors, type ModelLayout, totalSize, trainableTensors } from "./model/parameters.ts";
 
 const FLOAT = 4;
 /** Packed weights make a step a tenth faster, for a copy in each direction. By size, so that all workers round alike. */
 const MOST_PACKED_WEIGHTS = 200e6;
 
-const frozenWeights = ({ config, lora }: Shape): number => (lora ? totalSize(baseTensors(config)) : 0);
+const frozenWeights = ({ config, lora }: ModelLayout): number => (lora ? totalSize(baseTensors(config)) : 0);
 
-export const packsForTraining = (model: Shape): boolean => frozenWeights(model) <= MOST_PACKED_WEIGHTS;
+export const packsForTraining = (model: ModelLayout): boolean => frozenWeights(model) <= MOST_PACKED_WEIGHTS;
 
 /** What training holds, whatever the batch. */
-export function trainerBytes(model: Shape, device: Device): number {
+export function trainerBytes(model: ModelLayout, device: Device): number {
   const copies = device === "cpu" && packsForTraining(model) ? 2 : 1;
   // Weights, gradient and two moments, before and after an update, and the optimizer's temporaries.
   return FLOAT * (copies * frozenWeights(model) + 12 * totalSize(trainableTensors(model)));
@@ -34,11 +32,11 @@ export interface PassSize {
 }
 
 /** Of one forward and backward pass. */
-export function activationBytes({ config, lora }: Shape, { tokens, depth }: PassSize, kept: Kept): number {
+export function activationBytes({ config, lora }: ModelLayout, { tokens, depth }: PassSize, kept: Kept): number {
   const { width, mlpWidth, heads, keyHeads, headSize } = config;
   const products = 2 * width + 2 * mlpWidth + (config.normsQueriesAndKeys ? 3 : 2) * (heads + keyHeads) * headSize;
   const all = products + 2 * width + 2 * mlpWidth + 8 * keyHeads * headSize + 0.65 * heads * depth;
-  const layers = Math.min(config.layers, lora?.layers ?? config.layers);
+  const layers = lora ? adaptedLayers(config, lora).length : config.layers;
   // The layer being differentiated needs about three times its own size.
   return FLOAT * tokens * (layers * { all, products, inputs: width }[kept] + 3 * all);
 }
@@ -49,19 +47,19 @@ const TRAINING_SHARE = 0.6;
 const MOST_KEPT_WHOLE = 1.25 * 2 ** 30;
 
 /** The most that such a pass should keep. */
-export function keptIn(model: Shape, size: PassSize, { device, memoryBytes }: RuntimeOptions): Kept {
+export function keptIn(model: ModelLayout, size: PassSize, { device, memoryBytes }: RuntimeOptions): Kept {
   const room = TRAINING_SHARE * memoryBytes - trainerBytes(model, device);
   if (activationBytes(model, size, "all") <= Math.min(room, MOST_KEPT_WHOLE)) return "all";
   return activationBytes(model, size, "products") <= room ? "products" : "inputs";
 }
 
 /** With the keys and values of this many tokens. Evaluation samples in float32. */
-export function samplerBytes(model: Shape, tokens: number): number {
+export function samplerBytes(model: ModelLayout, tokens: number): number {
   const { layers, keyHeads, headSize } = model.config;
   return FLOAT * (frozenWeights(model) + tokens * 2 * layers * keyHeads * headSize);
 }
 
 /** Where both would crowd the memory, the sampler and the trainer take turns in it, and each loads again every step. */
-export function takesTurns(model: Shape, { device, memoryBytes }: RuntimeOptions): boolean {
+export function takesTurns(model: ModelLayout, { device, memoryBytes }: RuntimeOptions): boolean {
   return trainerBytes(model, device) + samplerBytes(model, 0) > memoryBytes / 3;
 }

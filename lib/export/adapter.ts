@@ -2,15 +2,22 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
-import { range } from "../collections.ts";
-import { type Lora, type Model, type TensorSpec, trainableTensors } from "../engine/model/parameters.ts";
+import type { ModelConfig } from "../engine/model/config.ts";
+import {
+  adaptedLayers,
+  type Lora,
+  type ModelLayout,
+  type TensorSpec,
+  trainableTensors,
+} from "../engine/model/parameters.ts";
 import { bytesOf, encodeHeader, readFlat } from "../engine/model/safetensors.ts";
+import { jsonText } from "./folder.ts";
 
 /** PEFT wraps the model twice, and a tensor's name says so. */
 const WRAPPERS = "base_model.model.";
 
-function adapterConfig(layers: number, lora: Lora, specs: readonly TensorSpec[], baseModel: string): object {
-  const adapted = range(layers).slice(-(lora.layers ?? layers));
+function adapterConfig(config: ModelConfig, lora: Lora, specs: readonly TensorSpec[], baseModel: string): object {
+  const adapted = adaptedLayers(config, lora);
   return {
     peft_type: "LORA",
     task_type: "CAUSAL_LM",
@@ -22,13 +29,13 @@ function adapterConfig(layers: number, lora: Lora, specs: readonly TensorSpec[],
     inference_mode: true,
     target_modules: [...new Set(specs.map(({ name }) => name.split(".").at(-3)))],
     // Without this, PEFT would give the lower layers adapters too, and warn that their weights are missing.
-    ...(adapted.length < layers && { layers_to_transform: adapted, layers_pattern: "layers" }),
+    ...(adapted.length < config.layers && { layers_to_transform: adapted, layers_pattern: "layers" }),
   };
 }
 
 /** Writes adapter_config.json and adapter_model.safetensors. `weights` is a file of the model's trainable tensors. */
 export async function writeAdapter(
-  model: Omit<Model, "weightsFile">,
+  model: ModelLayout,
   weights: string,
   baseModel: string,
   folder: string,
@@ -37,8 +44,8 @@ export async function writeAdapter(
     throw new InputError("Every weight of this model trains, so it has no adapter. Set lora.rank to 16 or so.");
   const specs = trainableTensors(model);
   const header = encodeHeader(specs.map(({ name, shape }) => ({ name: WRAPPERS + name, shape })));
-  const config = adapterConfig(model.config.layers, model.lora, specs, baseModel);
+  const config = adapterConfig(model.config, model.lora, specs, baseModel);
   await mkdir(folder, { recursive: true });
   await writeFile(join(folder, "adapter_model.safetensors"), [header, bytesOf(readFlat(weights, specs))]);
-  await writeFile(join(folder, "adapter_config.json"), `${JSON.stringify(config, null, 2)}\n`);
+  await writeFile(join(folder, "adapter_config.json"), jsonText(config));
 }

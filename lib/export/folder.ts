@@ -4,6 +4,8 @@ import { dirname, join, resolve } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import { DRAFT_PREFIX, hasCode } from "../lake/atomic-file.ts";
 
+export const jsonText = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
+
 const occupied = (folder: string): InputError =>
   new InputError(`${folder} is not an empty folder, and an export replaces nothing. Give --out a new folder.`);
 

@@ -7,9 +7,9 @@ import { loraOf } from "../policy/resolve.ts";
 import { filesOf, loadPolicy } from "../runs/policy.ts";
 import type { Run } from "../runs/run.ts";
 import { writeAdapter } from "./adapter.ts";
-import { writeFolder } from "./folder.ts";
+import { jsonText, writeFolder } from "./folder.ts";
 import { writeMergedWeights } from "./merge.ts";
-import { jsonText, promptingFiles } from "./prompting.ts";
+import { promptingFiles } from "./prompting.ts";
 import { forReading, type TrainedModel } from "./trained.ts";
 
 export type ModelKind = "adapter" | "model";

@@ -5,6 +5,7 @@ import { SEARCH_TOOL, searchCall, systemPrompt } from "../agent/tool.ts";
 import type { ChatFormat } from "../policy/chat-format.ts";
 import { type ModelFiles, readJson } from "../policy/model-files.ts";
 import { trainedTemplate } from "./chat-template.ts";
+import { jsonText } from "./folder.ts";
 import type { TrainedModel } from "./trained.ts";
 
 const EXAMPLE = [
@@ -12,8 +13,6 @@ const EXAMPLE = [
   message("assistant", "", [searchCall("Ada Voss")]),
   message("tool", "[web:1] Ada Voss: a painter, born in Tessel.\n[web:2] Tessel: a town on the Orme."),
 ];
-
-export const jsonText = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
 
 /** In place of the base's, whose penalties and cut-offs the agent never met. */
 function generationConfig({ run: { settings } }: TrainedModel, chat: ChatFormat): object {

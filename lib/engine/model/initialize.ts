@@ -1,9 +1,9 @@
 import { randomStream } from "../../random.ts";
-import { type Model, splitFlat, totalSize, trainableTensors, VALUE_HEAD } from "./parameters.ts";
+import { type Model, type ModelLayout, splitFlat, totalSize, trainableTensors, VALUE_HEAD } from "./parameters.ts";
 import { readFlat } from "./safetensors.ts";
 
 /** Adapters and the value head start as a no-op and norms as 1; other matrices are uniform within ±1/√inputs. */
-export function randomWeights(model: Omit<Model, "weightsFile">, seed: number): Float32Array {
+export function randomWeights(model: ModelLayout, seed: number): Float32Array {
   const specs = trainableTensors(model);
   const flat = new Float32Array(totalSize(specs));
   for (const { name, shape, data } of splitFlat(specs, flat)) {

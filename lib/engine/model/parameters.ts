@@ -27,6 +27,9 @@ export interface Model {
   valueHead?: boolean;
 }
 
+/** All that decides which tensors a model has. */
+export type ModelLayout = Omit<Model, "weightsFile">;
+
 export const VALUE_HEAD = "score.weight";
 export const outputsOf = ({ config, valueHead }: Model): number => (valueHead ? 2 : config.vocabulary);
 
@@ -83,9 +86,12 @@ export function baseTensors(config: ModelConfig): TensorSpec[] {
   ];
 }
 
+export function adaptedLayers({ layers }: ModelConfig, lora: Lora): number[] {
+  return range(layers).slice(-(lora.layers ?? layers));
+}
+
 function adapterTensors(config: ModelConfig, lora: Lora): TensorSpec[] {
-  return range(config.layers)
-    .slice(-(lora.layers ?? config.layers))
+  return adaptedLayers(config, lora)
     .flatMap((layer) => projections(config, layer))
     .flatMap(({ path, outputs, inputs }) => [
       { name: `${path}.lora_A.weight`, shape: [lora.rank, inputs] },
@@ -94,7 +100,7 @@ function adapterTensors(config: ModelConfig, lora: Lora): TensorSpec[] {
 }
 
 /** In the order that they have in the flat vectors of weights, gradients and optimizer moments. */
-export function trainableTensors({ config, lora, valueHead }: Omit<Model, "weightsFile">): TensorSpec[] {
+export function trainableTensors({ config, lora, valueHead }: ModelLayout): TensorSpec[] {
   const specs = lora ? adapterTensors(config, lora) : baseTensors(config);
   if (!valueHead) return specs;
   return [...specs.filter(({ name }) => name !== "lm_head.weight"), { name: VALUE_HEAD, shape: [2, config.width] }];

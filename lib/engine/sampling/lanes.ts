@@ -1,4 +1,4 @@
-// Lays new tokens out in lanes. Runs that share a lane share one copy of the past that they have in common.
+// Lays new tokens out in lanes. Strands that share a lane share one copy of the past that they have in common.
 import { chunks, range, sum } from "../../collections.ts";
 import { type Feed, indexFeed, sizeFeed } from "../graph/program.ts";
 import type { ModelConfig } from "../model/config.ts";
@@ -6,28 +6,28 @@ import { HIDDEN } from "../model/decoder.ts";
 import type { TokenNode } from "../token-tree.ts";
 
 /** New tokens that follow one another. All before them is in the cache. */
-export type Run = readonly TokenNode[];
-export type Lane = readonly Run[];
+export type Strand = readonly TokenNode[];
+export type Lane = readonly Strand[];
 
 /** Reading a key costs about as much as scoring it against this many queries. */
 const READING_COST = 32;
 
-const pastOf = ([first]: Run): TokenNode[] => first.path().slice(0, -1);
+const pastOf = ([first]: Strand): TokenNode[] => first.path().slice(0, -1);
 
 /** Bundles consecutive sequences as widely as pays: a wide lane reads less, but scores keys that are then masked. */
 export function decodingLanes({ heads, keyHeads }: ModelConfig, lasts: readonly TokenNode[], rounds: number): Lane[] {
-  const runs = lasts.map((last) => [last]);
-  const pasts = runs.map(pastOf);
+  const strands = lasts.map((last) => [last]);
+  const pasts = strands.map(pastOf);
   function cost(width: number): number {
     const keys = chunks(pasts, width).map((some) => new Set(some.flat()).size + (width * rounds) / 2);
     return keys.length * Math.max(...keys) * (READING_COST + (width * heads) / keyHeads);
   }
-  const widths = [1, 2, 4, 8, 16].map((width) => Math.min(width, runs.length));
+  const widths = [1, 2, 4, 8, 16].map((width) => Math.min(width, strands.length));
   const costs = widths.map(cost);
-  return chunks(runs, widths[costs.indexOf(Math.min(...costs))]);
+  return chunks(strands, widths[costs.indexOf(Math.min(...costs))]);
 }
 
-/** In each later round, every run grows by one token. `rowOf` gives a token's row in the cache, where 0 is padding. */
+/** In each later round, every strand grows by one token. `rowOf` gives a token's row in the cache, where 0 is padding. */
 export function laneFeeds(
   { heads, keyHeads, headSize }: ModelConfig,
   lanes: readonly Lane[],
@@ -43,16 +43,16 @@ export function laneFeeds(
   const pastRows = new Int32Array(lanes.length * keyHeads * past);
   const mask = new Float32Array(lanes.length * slots * sharing * keys).fill(HIDDEN);
   const [laneRows, slotOfRow]: number[][] = [[], []];
-  for (const [lane, runs] of lanes.entries()) {
+  for (const [lane, strands] of lanes.entries()) {
     for (const [node, column] of columns[lane]) {
       for (let head = 0; head < keyHeads; head++) {
         pastRows[(lane * keyHeads + head) * past + column] = rowOf(node) * keyHeads + head;
       }
     }
-    for (const [index, run] of runs.entries()) {
+    for (const [index, strand] of strands.entries()) {
       const visible = new Float32Array(keys).fill(HIDDEN);
       for (const node of pasts[lane][index]) visible[columns[lane].get(node) as number] = 0;
-      for (const _ of run) {
+      for (const _ of strand) {
         const slot = laneRows.length;
         for (const round of range(rounds)) visible[past + round * slots + (slot % slots)] = 0;
         for (const head of range(sharing)) mask.set(visible, (slot * sharing + head) * keys);

@@ -1,24 +1,24 @@
 import type { TokenNode } from "../token-tree.ts";
-import type { Run } from "./lanes.ts";
+import type { Strand } from "./lanes.ts";
 
 const WAVE_TOKENS = 768;
-/** Within a run, hidden pairs are scored too, so a long one is cut. */
-const RUN_TOKENS = 256;
+/** Within a strand, hidden pairs are scored too, so a long one is cut. */
+const STRAND_TOKENS = 256;
 
-/** The missing tokens in waves of runs: a shared stretch first, then its branches side by side. Parents come first. */
-export function* prefillWaves(nodes: readonly TokenNode[]): Generator<Run[]> {
+/** The missing tokens in waves: a shared strand first, then its branches side by side. `nodes` has parents first. */
+export function* prefillWaves(nodes: readonly TokenNode[]): Generator<Strand[]> {
   const missing = new Set(nodes);
-  function runFrom(first: TokenNode): Run {
-    const run: TokenNode[] = [];
-    for (let next = [first]; next.length === 1 && run.length < RUN_TOKENS; ) {
-      run.push(next[0]);
+  function strandFrom(first: TokenNode): Strand {
+    const strand: TokenNode[] = [];
+    for (let next = [first]; next.length === 1 && strand.length < STRAND_TOKENS; ) {
+      strand.push(next[0]);
       next = [...next[0].children.values()].filter((child) => missing.has(child));
     }
-    return run;
+    return strand;
   }
   while (missing.size > 0) {
-    const ready = [...missing].filter(({ parent }) => !missing.has(parent as TokenNode)).map(runFrom);
-    // Attention pads a wave's runs to its longest, so like goes with like.
+    const ready = [...missing].filter(({ parent }) => !missing.has(parent as TokenNode)).map(strandFrom);
+    // Attention pads a wave's strands to its longest, so like goes with like.
     ready.sort((a, b) => b.length - a.length);
     const wave = ready.slice(0, Math.floor(WAVE_TOKENS / ready[0].length));
     yield wave;

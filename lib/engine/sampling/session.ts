@@ -51,7 +51,7 @@ interface Drawing extends Omit<SampleOptions, "batch"> {
 const GREEDY = 2 ** 30;
 /** Rounded to float32, a quantile must stay under 1. */
 const TOP_QUANTILE = 1 - 2 ** -23;
-/** A run ends once this share of its sequences have stopped, and they leave the batch. Timing plays no part. */
+/** A run of the graph ends once this share of its sequences have stopped, and they leave the batch. */
 const STOPPED_SHARE = 0.25;
 const NO_DRAW: Drawing = { rounds: 1, keys: [[]], temperature: 1, stopTokens: [] };
 
@@ -106,14 +106,8 @@ export class SamplingSession {
   private async prefill(ends: readonly TokenNode[]): Promise<void> {
     const missing = ends.flatMap((end) => end.path().slice(0, -1)).filter((node) => !this.cache.has(node));
     for (const wave of prefillWaves(missing)) {
-      this.cache.add(
-        await this.run(
-          wave.map((run) => [run]),
-          NO_DRAW,
-          "draws",
-        ),
-        wave.flat(),
-      );
+      const lanes = wave.map((strand) => [strand]);
+      this.cache.add(await this.run(lanes, NO_DRAW, "draws"), wave.flat());
     }
   }
 
@@ -129,11 +123,8 @@ export class SamplingSession {
     await this.prefill(unfinished().map(({ last }) => last));
     for (let going = unfinished(); going.length > 0; going = unfinished()) {
       const rounds = Math.min(this.sampler.mostRounds, ...going.map(room));
-      const lanes = decodingLanes(
-        this.sampler.config,
-        going.map(({ last }) => last),
-        rounds,
-      );
+      const lasts = going.map(({ last }) => last);
+      const lanes = decodingLanes(this.sampler.config, lasts, rounds);
       const outputs = await this.run(lanes, { ...options, rounds, keys: going.map(({ key }) => key) }, "draws");
       const done = outputs.draws.length / (2 * going.length);
       const computed = range(done).flatMap((round) =>
