@@ -1,7 +1,7 @@
 // One optimizer step over several workers: any of them computes a shard's gradient, and one sums them all.
 import { join } from "node:path";
 import { range } from "../../lib/collections.ts";
-import type { BatchMeasures } from "../../lib/engine/training/trainer.ts";
+import type { BatchMeasures } from "../../lib/engine/training/measures.ts";
 import { inBatches } from "../../lib/lake/store.ts";
 import { updateKey } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";

@@ -1,5 +1,5 @@
 // What the training stages have in common: a chain of updates, each from one checkpoint to the next.
-import type { Objective } from "../../lib/engine/training/loss-graph.ts";
+import type { Objective } from "../../lib/engine/training/head-loss.ts";
 import { modelKey, startOf, updateKey, updatesKey } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { deleteShardFiles } from "../../lib/runs/shard-files.ts";

@@ -6,7 +6,8 @@ import type { Model } from "./model/parameters.ts";
 import type { Sample, SampleOptions, SampleRequest } from "./sampling/sampler.ts";
 import type { StateFiles } from "./state-files.ts";
 import type { UpdateSettings } from "./training/adamw.ts";
-import type { Batch, BatchMeasures, StepMeasures } from "./training/trainer.ts";
+import type { BatchMeasures, StepMeasures } from "./training/measures.ts";
+import type { Batch } from "./training/passes.ts";
 
 export interface Job {
   model: Model;

@@ -33,7 +33,7 @@ export function runtimeOf({ engine }: Pick<Settings, "engine">): RuntimeOptions 
 }
 
 /** An estimate of the engine's peak in bytes, with every trajectory at its longest and all savings made. */
-export function memoryNeeded(config: ModelConfig, settings: Settings): number {
+function memoryNeeded(config: ModelConfig, settings: Settings): number {
   const model = { config, lora: loraOf(settings) };
   const { engine, agent, grpo, rubrics } = settings;
   const tokens = mostPassTokens(engine.microBatchTokens, agent.maxTokens);

@@ -13,7 +13,7 @@ export interface Pair extends PreferenceRow {
 }
 
 /** A pair that several sources hold, in either order, becomes one with all their votes. */
-export function poolVotes(rows: readonly PreferenceRow[]): PreferenceRow[] {
+function poolVotes(rows: readonly PreferenceRow[]): PreferenceRow[] {
   const pooled = new Map<string, PreferenceRow>();
   for (const row of rows) {
     const key = stableId(row.prompt_id, ...[row.response_a, row.response_b].sort());

@@ -4,7 +4,7 @@ import { activationBytes, trainerBytes } from "../../lib/engine/memory.ts";
 import { startingWeights } from "../../lib/engine/model/initialize.ts";
 import { Sampler } from "../../lib/engine/sampling/sampler.ts";
 import { freshOptimizer } from "../../lib/engine/training/adamw.ts";
-import type { Objective } from "../../lib/engine/training/loss-graph.ts";
+import type { Objective } from "../../lib/engine/training/head-loss.ts";
 import { type Completion, type Example, packPasses } from "../../lib/engine/training/passes.ts";
 import { Scorer } from "../../lib/engine/training/scorer.ts";
 import { Trainer } from "../../lib/engine/training/trainer.ts";

@@ -12,15 +12,6 @@ export type { Sample, SampleOptions, SampleRequest } from "./session.ts";
 /** Tokens decoded in one run of the graph. The cache is gathered once for them, and on cuda crosses the bus once. */
 export const MOST_ROUNDS = 32;
 
-/** Weights that train change at every step, and onnxruntime's GPU providers lack the integer product. */
-export function usesInt8(
-  model: Pick<Model, "lora">,
-  { device }: Pick<RuntimeOptions, "device">,
-  asked: Precision,
-): boolean {
-  return asked === "int8" && model.lora !== null && device === "cpu";
-}
-
 export class Sampler {
   private constructor(private readonly loaded: LoadedSampler) {}
 
@@ -29,7 +20,8 @@ export class Sampler {
     const holdsCache = holdsVectors(runtime);
     const load = (weights: Weights): Promise<SamplingProgram> =>
       compile(samplingGraph(model, weights, holdsCache), runtime, { held: ["probabilities", ...freshNames(config)] });
-    const int8 = usesInt8(model, runtime, precision);
+    // Weights that train change at every step, and onnxruntime's GPU providers lack the integer product.
+    const int8 = precision === "int8" && model.lora !== null && runtime.device === "cpu";
     const program = await (int8 ? withInt8Weights(model, runtime, load) : load(weightsOf(model)));
     const vectors = await Vectors.open(runtime);
     return new Sampler({ config, program, vectors, mostRounds: holdsCache ? 1 : MOST_ROUNDS });

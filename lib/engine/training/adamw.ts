@@ -20,7 +20,7 @@ export interface UpdateSettings {
 export const ADAM_OUTPUTS = ["nextWeights", "nextFirstMoment", "nextSecondMoment"] as const;
 export type AdamOutput = (typeof ADAM_OUTPUTS)[number];
 
-export const ADAM = { beta1: 0.9, beta2: 0.99, epsilon: 1e-8 };
+const ADAM = { beta1: 0.9, beta2: 0.99, epsilon: 1e-8 };
 
 export function freshOptimizer(weights: Float32Array): OptimizerState<Float32Array> {
   return {

@@ -11,7 +11,6 @@ import { headLoss, type Objective, targetFeeds } from "./head-loss.ts";
 import type { Pass } from "./passes.ts";
 import { treeDecoder, treeFeeds } from "./tree-decoder.ts";
 
-export type { Objective };
 export type LossOutput = "loss" | "logProbabilities" | "gradient";
 
 /** The same numbers, at no cost, but not to be had before `like` is, which has their shape. */

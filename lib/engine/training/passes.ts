@@ -2,7 +2,7 @@
 import type { RuntimeOptions } from "../graph/program.ts";
 import { cheapestCuts } from "../partition.ts";
 import { TokenNode } from "../token-tree.ts";
-import type { Objective } from "./loss-graph.ts";
+import type { Objective } from "./head-loss.ts";
 
 /** One turn of the policy: what it saw, and what it wrote. */
 export interface Completion {
@@ -62,7 +62,7 @@ function buildPass(examples: readonly Example[]): Pass {
 }
 
 /** What a pass costs besides its tokens, in tokens. A GPU needs thousands at once to be kept busy. */
-export const PASS_COSTS = { cpu: 16, gpu: 4096 };
+const PASS_COSTS = { cpu: 16, gpu: 4096 };
 /** In a pass of this size, attention's coarser blocks and the colder cache would double a token's cost. */
 const SLOW_PASS = 16_384;
 

@@ -1,6 +1,7 @@
 // The forward pass alone: how likely the model finds what each example wrote.
 import { compile, type Program, type RuntimeOptions, type Vector } from "../graph/program.ts";
 import type { Value } from "../graph/value.ts";
+import { runStages } from "../model/decoder.ts";
 import type { Model } from "../model/parameters.ts";
 import { headName, weightsOf } from "../model/weights.ts";
 import { headLoss } from "./head-loss.ts";
@@ -8,10 +9,10 @@ import { lossFeeds } from "./loss-graph.ts";
 import { type Batch, passesOf } from "./passes.ts";
 import { treeDecoder } from "./tree-decoder.ts";
 
-export function scoreGraph(model: Model): Record<"logProbabilities", Value> {
+function scoreGraph(model: Model): Record<"logProbabilities", Value> {
   const weights = weightsOf(model);
   const { tokens, stages } = treeDecoder(model, weights);
-  const hidden = stages.reduce((state, { apply }) => apply(state), tokens);
+  const hidden = runStages(stages, tokens);
   return { logProbabilities: headLoss(hidden, weights.tensors.get(headName(model)) as Value, false).logProbabilities };
 }
 

@@ -18,8 +18,6 @@ import { type BatchMeasures, measurePass, type StepMeasures, sumMeasures } from 
 import { type Batch, type Pass, passesOf } from "./passes.ts";
 import { Scorer } from "./scorer.ts";
 
-export type { Batch, BatchMeasures, StepMeasures };
-
 export type Gradient = BatchMeasures & { gradient: Vector };
 
 export interface Stepped {

@@ -1,8 +1,7 @@
 // The batch and settings that oracle.py trained on, as the engine takes them.
 import { readFileSync } from "node:fs";
 import { z } from "zod";
-import type { Completion } from "../../../lib/engine/training/passes.ts";
-import type { Batch } from "../../../lib/engine/training/trainer.ts";
+import type { Batch, Completion } from "../../../lib/engine/training/passes.ts";
 import { grpoExamples } from "../../../lib/training/grpo.ts";
 import { sftExamples } from "../../../lib/training/sft.ts";
 

@@ -7,7 +7,7 @@ import { startingWeights } from "../../../../lib/engine/model/initialize.ts";
 import { type Model, trainableTensors } from "../../../../lib/engine/model/parameters.ts";
 import { encodeTensors } from "../../../../lib/engine/model/safetensors.ts";
 import type { UpdateSettings } from "../../../../lib/engine/training/adamw.ts";
-import type { Batch } from "../../../../lib/engine/training/trainer.ts";
+import type { Batch } from "../../../../lib/engine/training/passes.ts";
 import { runtimeOf } from "../../../../lib/policy/resolve.ts";
 import { grpoExamples } from "../../../../lib/training/grpo.ts";
 import { sftExamples } from "../../../../lib/training/sft.ts";
