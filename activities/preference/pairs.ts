@@ -1,7 +1,7 @@
 // Which pairs the preference model trains on, and which it is measured on.
 import { agreedPairs } from "../../lib/preference/agreement.ts";
 import { ordersOf } from "../../lib/preference/comparison.ts";
-import { isHeldOut, labelPairs, type Pair, pairKey } from "../../lib/preference/pairs.ts";
+import { labelPairs, type Pair, pairKey, splitPairs } from "../../lib/preference/pairs.ts";
 import { rulePairs } from "../../lib/preference/rules.ts";
 import type { Reject, StageResult } from "../../lib/questions/stage.ts";
 import { shuffled } from "../../lib/random.ts";
@@ -43,7 +43,8 @@ export async function planPairs(dependencies: Dependencies, run: Run): Promise<n
   const { preference, seed } = run.settings;
   if (run.plan.rulePairs) await publishRulePairs(run);
   const { training } = await run.once<PairDraw>(PAIR_DRAW, async () => {
-    const [{ kept, rejects }, { chat }] = [await labelled(run), await dependencies.policy(run)];
+    const { kept, rejects } = await labelled(run);
+    const { chat } = await dependencies.policy(run);
     function take(pairs: readonly Pair[], most: number | null): string[] {
       const keys: string[] = [];
       for (const pair of pairs) {
@@ -53,13 +54,11 @@ export async function planPairs(dependencies: Dependencies, run: Run): Promise<n
       }
       return keys;
     }
-    const [trained, heldOut] = [false, true].map((side) =>
-      kept.filter((pair) => isHeldOut(pair, preference.testShare) === side),
-    );
-    const training = take(shuffled(trained, seed, "pairs"), preference.examples);
-    if (training.length === 0) throw noPairs(run, trained.length, rejects);
+    const { train, test } = splitPairs(kept, preference.testShare);
+    const training = take(shuffled(train, seed, "pairs"), preference.examples);
+    if (training.length === 0) throw noPairs(run, train.length, rejects);
     // No seed enters, so that runs meet the same held-out pairs.
-    const decisive = shuffled(heldOut, "held-out pairs").filter(({ winner }) => winner !== "tie");
+    const decisive = shuffled(test, "held-out pairs").filter(({ winner }) => winner !== "tie");
     const result = { training, heldOut: take(decisive, preference.heldOut) };
     return { result, records: { rejects: rejectRows(run, "preference", rejects) } };
   });

@@ -26,7 +26,7 @@ export async function keepBest(run: Run, step: number): Promise<Best> {
 }
 
 /** `base` is of the rollouts that the checkpoint before the step sampled, and null where none could be judged. */
-export async function guard(run: Run, step: number, base: number | null): Promise<void> {
+export async function guardAgainstCollapse(run: Run, step: number, base: number | null): Promise<void> {
   const { collapse, prompts, validation } = run.settings.grpo;
   if (collapse.share === 0) return;
   const watch = await run.once<Watch>(watchKey(step), async () => {

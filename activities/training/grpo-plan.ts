@@ -112,13 +112,10 @@ export async function promptsOf(run: Run, step: number): Promise<Prompt[]> {
 /** Each gives way to another prompt of its kind, so that the mix holds. */
 export async function replacements(run: Run, spent: readonly Task[], step: number, round: number): Promise<Prompt[]> {
   const others = shuffled((await planned(run)).prompts, run.settings.seed, "resample", step, round);
-  return spent.map(
-    ({ kind }) =>
-      others.splice(
-        others.findIndex(({ task }) => task.kind === kind),
-        1,
-      )[0],
-  );
+  return spent.flatMap(({ kind }) => {
+    const place = others.findIndex(({ task }) => task.kind === kind);
+    return others.splice(place, 1);
+  });
 }
 
 /** With validation the model is the best checkpoint, and without it the last. */

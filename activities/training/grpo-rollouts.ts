@@ -17,8 +17,9 @@ export interface ComparedGroup extends Group {
   rollouts: (Rollout & Compared)[];
 }
 
-/** Names a round of a step in the keys of its commits. */
+/** For commits' keys. Round 0 is a step's first draw, and each later one replaces the groups that had no signal. */
 export const roundName = (step: number, round: number): string => (round === 0 ? `${step}` : `${step}.${round}`);
+const rolloutsKey = (step: number, round: number): string => `grpo/rollouts/${roundName(step, round)}`;
 export const resampledKey = (step: number, round: number): string => `grpo/resampled/${roundName(step, round)}`;
 
 function roundPrompts(run: Run, step: number, round: number): Promise<Prompt[]> {
@@ -27,7 +28,7 @@ function roundPrompts(run: Run, step: number, round: number): Promise<Prompt[]> 
 
 export async function roundGroups(run: Run, step: number, round: number): Promise<ComparedGroup[]> {
   const batches = batchesFor(run, (await roundPrompts(run, step, round)).length);
-  return collectBatches(run, `grpo/rollouts/${roundName(step, round)}`, batches);
+  return collectBatches(run, rolloutsKey(step, round), batches);
 }
 
 export async function referenceBatch(dependencies: Dependencies, run: Run, batch: number): Promise<void> {
@@ -87,7 +88,7 @@ export async function rolloutBatch(
   batch: number,
   round = 0,
 ): Promise<void> {
-  await run.once(`grpo/rollouts/${roundName(step, round)}/${batch}`, async () => {
+  await run.once(`${rolloutsKey(step, round)}/${batch}`, async () => {
     const { groupsPerActivity, groupSize: size, temperature } = run.settings.grpo;
     const starts = batchOf(await roundPrompts(run, step, round), groupsPerActivity, batch).map(({ task, place }) => ({
       task,

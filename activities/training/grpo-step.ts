@@ -7,7 +7,7 @@ import { examplesByGroup, type RewardTerms, scoreRollouts, type Task } from "../
 import { countShards } from "../../lib/training/shards.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { type Group, rolloutRows } from "../run/rollouts.ts";
-import { guard } from "./grpo-guard.ts";
+import { guardAgainstCollapse } from "./grpo-guard.ts";
 import { batchesFor, replacements, totalSteps } from "./grpo-plan.ts";
 import { resampledKey, roundGroups, roundName } from "./grpo-rollouts.ts";
 import { stepBases } from "./grpo-verdicts.ts";
@@ -73,7 +73,8 @@ export async function scoreStep(
     );
     return { result, records: { rollouts } };
   });
-  if (round === 0) await guard(run, step, finiteOrNull(mean(scores.flat().flatMap(({ base }) => base ?? []))));
+  const meanBase = finiteOrNull(mean(scores.flat().flatMap(({ base }) => base ?? [])));
+  if (round === 0) await guardAgainstCollapse(run, step, meanBase);
   const spent = groups.filter((_, index) => !hasSignal(scores[index])).map(({ task }) => task);
   if (round < grpo.resample && spent.length > 0) {
     await run.once(resampledKey(step, round + 1), async () => ({

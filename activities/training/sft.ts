@@ -21,14 +21,8 @@ export async function planSft(
   const batches = await run.once(PLAN, async () => {
     const { chat } = await dependencies.policy(run);
     const { kept, rejects } = trainableRows(chat, await readOutput(run, "mix"), agent.maxTokens);
-    return {
-      result: sftBatches(
-        kept.map(({ id }) => id),
-        sft,
-        seed,
-      ),
-      records: { rejects: rejectRows(run, "sft", rejects) },
-    };
+    const ids = kept.map(({ id }) => id);
+    return { result: sftBatches(ids, sft, seed), records: { rejects: rejectRows(run, "sft", rejects) } };
   });
   const updates = await announceBatches(run, {
     label: "sft",

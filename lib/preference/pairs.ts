@@ -61,5 +61,12 @@ export function isHeldOut({ prompt_id }: PreferenceRow, testShare: number): bool
   return uniform("preference split", prompt_id) < testShare;
 }
 
+export function splitPairs(pairs: readonly Pair[], testShare: number): { train: Pair[]; test: Pair[] } {
+  return {
+    train: pairs.filter((pair) => !isHeldOut(pair, testShare)),
+    test: pairs.filter((pair) => isHeldOut(pair, testShare)),
+  };
+}
+
 /** Ids are the source's own, so two sources may share one. */
 export const pairKey = ({ dataset, id }: PreferenceRow): string => `${dataset}/${id}`;

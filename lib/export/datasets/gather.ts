@@ -5,7 +5,7 @@ import { RULES, type Settings, SYNTHESIZED } from "../../../schemas/settings.ts"
 import type { DatasetRef, DatasetTable, Row } from "../../../schemas/tables.ts";
 import { normalizeAnswer } from "../../agent/grader.ts";
 import type { Lake } from "../../lake/lake.ts";
-import { isHeldOut, labelPairs, type Pair } from "../../preference/pairs.ts";
+import { labelPairs, type Pair, splitPairs } from "../../preference/pairs.ts";
 import { OUTPUTS, type Output, outputKey } from "../../runs/outputs.ts";
 import { withoutValidation } from "../../runs/questions.ts";
 import type { Run } from "../../runs/run.ts";
@@ -76,15 +76,12 @@ export async function gather(lake: Lake, run: Run | undefined, settings: Setting
   const inTraining = questions.filter(({ split }) => split === "train");
   const trained = new Set(inTraining.map(({ answer }) => normalizeAnswer(answer)));
   const pairs = labelPairs(await read("preferences"), preference).kept.filter(({ winner }) => winner !== "tie");
-  const [train, test] = [false, true].map((side) =>
-    pairs.filter((pair) => isHeldOut(pair, preference.testShare) === side),
-  );
   return {
     run: run?.id ?? null,
     agent,
     sources,
     examples: await read("sft_examples"),
-    pairs: { train, test },
+    pairs: splitPairs(pairs, preference.testShare),
     questions: {
       train: run?.plan.stages.includes("grpo") ? await withoutValidation(run, inTraining) : inTraining,
       test: questions.filter(
