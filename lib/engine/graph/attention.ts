@@ -41,6 +41,7 @@ function byToken(x: Value): Value {
   return reshape(transpose(x, [2, 0, 1, 3]), [null, keyHeads * sharing * headSize]);
 }
 
+const joined = (blocks: readonly Value[]): Value => byToken(concat(blocks, TOKEN_AXIS));
 const inBlocks = (x: Value, { sizes, each }: Blocks): Value[] => split(x, sizes, each.length, TOKEN_AXIS);
 
 /** Queries are [tokens, heads × headSize], as is the result; keys and values are [tokens, keyHeads × headSize]. */
@@ -56,12 +57,7 @@ export function attention(operands: readonly [Value, Value, Value], heads: Heads
     return { heads, blocks, queries, keys, values, shares };
   }
   const first = attended();
-  const result = byToken(
-    concat(
-      first.shares.map((some, block) => matmul(some, first.values[block])),
-      TOKEN_AXIS,
-    ),
-  );
+  const result = joined(first.shares.map((some, block) => matmul(some, first.values[block])));
   return {
     ...tracked("attention", operands, first, result),
     again: () => tracked("attention", operands, attended(), result),
@@ -88,29 +84,16 @@ export function attentionGradients(gradient: Value, attended: Attended, result: 
     ...reshape(x, [keyHeads, 1, null, 0]),
     shape: [keyHeads, 1, null, x.shape[3]],
   });
-  const parts = blocks.each.map((_, block) => {
+  const toScores = shares.map((some, block) => {
     const toShares = matmul(upstream[block], values[block], { transposeRight: true });
-    const toScores = multiply(shares[block], subtract(toShares, expected[block]));
-    return {
-      toQueries: matmul(toScores, keys[block], { scale }),
-      toKeys: matmul(stacked(toScores), stacked(queries[block]), { transposeLeft: true, scale }),
-      toValues: matmul(stacked(shares[block]), stacked(upstream[block]), { transposeLeft: true }),
-    };
+    return multiply(some, subtract(toShares, expected[block]));
   });
-  return [
-    byToken(
-      concat(
-        parts.map(({ toQueries }) => toQueries),
-        TOKEN_AXIS,
-      ),
-    ),
-    sumByKey(
-      parts.map(({ toKeys }) => toKeys),
-      attended,
-    ),
-    sumByKey(
-      parts.map(({ toValues }) => toValues),
-      attended,
-    ),
-  ];
+  const toQueries = toScores.map((some, block) => matmul(some, keys[block], { scale }));
+  const toKeys = toScores.map((some, block) =>
+    matmul(stacked(some), stacked(queries[block]), { transposeLeft: true, scale }),
+  );
+  const toValues = shares.map((some, block) =>
+    matmul(stacked(some), stacked(upstream[block]), { transposeLeft: true }),
+  );
+  return [joined(toQueries), sumByKey(toKeys, attended), sumByKey(toValues, attended)];
 }

@@ -32,7 +32,6 @@ class Encoder {
   /** Nodes that depend on a loop's state, and so belong in its body. */
   private readonly inner = new Set<Node>();
   private readonly emitted = new Set<Node>();
-
   private readonly resultNames = new Map<Node, string>();
 
   constructor(values: readonly Value[]) {
@@ -90,12 +89,8 @@ class Encoder {
       // All files must lie under one folder, and no link may lead out of it.
       const file = realpathSync(node.region.file);
       this.weightsFolder = parse(file).root;
-      const externalData = Object.entries({ location: relative(this.weightsFolder, file), offset, length }).map(
-        ([key, entry]) => ({
-          key,
-          value: String(entry),
-        }),
-      );
+      const region = { location: relative(this.weightsFolder, file), offset, length };
+      const externalData = Object.entries(region).map(([key, entry]) => ({ key, value: String(entry) }));
       this.initializers.push({ ...tensor, dataLocation: TensorProto.DataLocation.EXTERNAL, externalData });
     } else if (!this.inner.has(node)) this.inputs.push(this.describe(name, value));
     return [];

@@ -46,12 +46,6 @@ export function lossGraph(model: Model, kept: Kept = "all"): Record<LossOutput, 
 }
 
 export function lossFeeds(config: ModelConfig, { nodes, targets }: Pass, objective: Objective): Record<string, Feed> {
-  return {
-    ...treeFeeds(
-      config,
-      nodes,
-      targets.map(({ after }) => after),
-    ),
-    ...targetFeeds(targets, objective),
-  };
+  const wanted = targets.map((target) => target.after);
+  return { ...treeFeeds(config, nodes, wanted), ...targetFeeds(targets, objective) };
 }
