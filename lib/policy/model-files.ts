@@ -19,8 +19,11 @@ const INDEX = "model.safetensors.index.json";
 const Index = z.object({ weight_map: z.record(z.string(), z.string().regex(/^[\w.-]+\.safetensors$/)) });
 const Generation = z.object({ eos_token_id: z.union([z.int(), z.array(z.int())]).nullish() });
 
+/** Git and editors on Windows change line endings, which a chat template would copy into every prompt. */
+const readText = (path: string): string => new TextDecoder().decode(readFileSync(path)).replaceAll("\r\n", "\n");
+
 export function readJson(path: string): object {
-  const value = tolerantJson(new TextDecoder().decode(readFileSync(path)));
+  const value = tolerantJson(readText(path));
   if (typeof value === "object" && value !== null) return value;
   throw new InputError(`${path} is not a JSON object. Fetch the model again.`);
 }
@@ -78,7 +81,7 @@ export function chatFormatOf(files: ModelFiles): ChatFormat {
   return new ChatFormat({
     tokenizer: readJson(files["tokenizer.json"]),
     tokenizerConfig: readJson(files["tokenizer_config.json"]),
-    template: template && readFileSync(template, "utf8"),
+    template: template && readText(template),
     stopTokens: [stop ?? []].flat(),
   });
 }
