@@ -6,12 +6,16 @@ import type { RunRef } from "../schemas/run.ts";
 import type { ScheduleRef } from "../schemas/schedule.ts";
 import type { Bound, Dependencies, RunActivity } from "./dependencies.ts";
 import { evaluateBatch, planEvaluation, summarizeEvaluation } from "./evaluation/evaluate.ts";
-import * as mixing from "./mixing/index.ts";
-import * as preference from "./preference/index.ts";
+import { demonstrateBatch, planMix } from "./mixing/annotate.ts";
+import { publishMix } from "./mixing/publish.ts";
+import { agreementBatch, planPairs } from "./preference/pairs.ts";
+import { finishPreference, heldOutBatch, reportPreference } from "./preference/score.ts";
+import { planPreference } from "./preference/train.ts";
 import { checkSplits } from "./questions/check.ts";
 import { publishQuestions } from "./questions/publish.ts";
 import { planQuestions, synthesizeBatch } from "./questions/synthesize.ts";
-import * as rubrics from "./rubrics/index.ts";
+import { calibrateBatch, planCalibration, publishCalibration } from "./rubrics/calibrate.ts";
+import { planRubrics, publishRubrics, rubricBatch } from "./rubrics/write.ts";
 import { checkDevice } from "./run/device.ts";
 import { beginStage, endRun, stagesOf } from "./run/status.ts";
 import { withTroubleLogged } from "./run/trouble.ts";
@@ -26,6 +30,8 @@ import { countSftShards, finishSft, planSft } from "./training/sft.ts";
 import { applyShards, gradientShard } from "./training/shards.ts";
 import { takeSteps } from "./training/update.ts";
 
+// Every activity of a run, under its queue. `calibrateBatch` is under two: an endpoint is calibrated on the data queue,
+// and a checkpoint on its device's.
 const data = {
   stagesOf,
   beginStage,
@@ -34,9 +40,20 @@ const data = {
   synthesizeBatch,
   publishQuestions,
   checkSplits,
-  ...rubrics.data,
-  ...mixing.data,
-  ...preference.data,
+  planRubrics,
+  rubricBatch,
+  publishRubrics,
+  planCalibration,
+  calibrateBatch,
+  publishCalibration,
+  planMix,
+  demonstrateBatch,
+  publishMix,
+  planPairs,
+  agreementBatch,
+  planPreference,
+  finishPreference,
+  reportPreference,
   planSft,
   countSftShards,
   finishSft,
@@ -48,8 +65,8 @@ const data = {
   planEvaluation,
   summarizeEvaluation,
 };
-const sampling = { checkDevice, ...rubrics.model, referenceBatch, rolloutBatch, validationBatch, evaluateBatch };
-const training = { preparePolicy, ...preference.model, takeSteps, gradientShard, applyShards };
+const sampling = { checkDevice, calibrateBatch, referenceBatch, rolloutBatch, validationBatch, evaluateBatch };
+const training = { preparePolicy, heldOutBatch, takeSteps, gradientShard, applyShards };
 
 export interface Activities {
   data: Bound<typeof data>;

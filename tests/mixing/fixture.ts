@@ -1,7 +1,8 @@
 // The mix stage on a real folder lake, with its activities called as the workflow calls them.
 import { afterAll, vi } from "vitest";
 import type { Dependencies } from "../../activities/dependencies.ts";
-import { data } from "../../activities/mixing/index.ts";
+import { demonstrateBatch, planMix } from "../../activities/mixing/annotate.ts";
+import { publishMix } from "../../activities/mixing/publish.ts";
 import { openCalls } from "../../lib/calls/open.ts";
 import { range } from "../../lib/collections.ts";
 import type { Lake } from "../../lib/lake/lake.ts";
@@ -69,12 +70,12 @@ export async function mixNight(lake: Lake, night: Night) {
   const dependencies = { search, teacher, models: () => openModels(run.settings, calls) } as unknown as Dependencies;
   let [round, annotated] = [0, 0];
   try {
-    for (let batches = await data.planMix(dependencies, run, 0); batches > 0; ) {
-      for (const batch of range(batches)) await data.demonstrateBatch(dependencies, run, round, batch);
+    for (let batches = await planMix(dependencies, run, 0); batches > 0; ) {
+      for (const batch of range(batches)) await demonstrateBatch(dependencies, run, round, batch);
       annotated += (await run.result<string[]>(`mix/plans/${round}`)).length;
-      batches = await data.planMix(dependencies, run, ++round);
+      batches = await planMix(dependencies, run, ++round);
     }
-    await data.publishMix(dependencies, run, round);
+    await publishMix(dependencies, run, round);
   } finally {
     await calls.settle();
   }

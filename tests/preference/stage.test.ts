@@ -1,7 +1,8 @@
 // The preference stage's activities, on a small random model.
 import { expect, test } from "vitest";
-import * as stage from "../../activities/preference/index.ts";
-import { drawnPairs, pairsWith, trainingPairs } from "../../activities/preference/pairs.ts";
+import { agreementBatch, drawnPairs, pairsWith, planPairs, trainingPairs } from "../../activities/preference/pairs.ts";
+import { finishPreference, heldOutBatch, reportPreference } from "../../activities/preference/score.ts";
+import { planPreference } from "../../activities/preference/train.ts";
 import { takeSteps } from "../../activities/training/update.ts";
 import { range } from "../../lib/collections.ts";
 import { Run } from "../../lib/runs/run.ts";
@@ -19,7 +20,6 @@ const dependencies = {
   ...wired,
   policy: async () => ({ model, runtime: RUNTIME, chat: FORMATS.plain, engine: wired.engine }),
 };
-const { data } = stage;
 
 async function runOn(rows: PreferenceRow[], preference: object, others: object = {}) {
   const lake = await testLake();
@@ -36,8 +36,7 @@ async function runOn(rows: PreferenceRow[], preference: object, others: object =
 }
 
 async function filter(run: Run) {
-  for (const batch of range(await data.planPairs(dependencies, run)))
-    await data.agreementBatch(dependencies, run, batch);
+  for (const batch of range(await planPairs(dependencies, run))) await agreementBatch(dependencies, run, batch);
   await dependencies.calls(run).settle();
   return pairsWith(run, await trainingPairs(run));
 }
@@ -57,11 +56,11 @@ test("it learns from two sources, and reports on prompts that it never trained o
     learningRate: 0.01,
   });
   const trained = new Set((await filter(run)).map(({ prompt_id }) => prompt_id));
-  const updates = await data.planPreference(dependencies, run);
+  const updates = await planPreference(dependencies, run);
   for (const index of range(updates)) await takeSteps(dependencies, run, "preference", index);
-  const batches = await data.finishPreference(dependencies, run, updates);
-  for (const batch of range(batches)) await stage.model.heldOutBatch(dependencies, run, batch);
-  await data.reportPreference(dependencies, run, batches);
+  const batches = await finishPreference(dependencies, run, updates);
+  for (const batch of range(batches)) await heldOutBatch(dependencies, run, batch);
+  await reportPreference(dependencies, run, batches);
 
   const heldOut = await pairsWith(run, (await drawnPairs(run)).heldOut);
   expect(heldOut.filter(({ prompt_id }) => trained.has(prompt_id))).toEqual([]);
