@@ -1,10 +1,11 @@
 // Seed, chain, question, verify: each seed goes through all four, so that a cap leaves whole questions.
 import pLimit from "p-limit";
 import { workOnSeed } from "../../lib/questions/seed-work.ts";
-import { CONCURRENCY, type QuestionContext } from "../../lib/questions/stage.ts";
+import type { QuestionContext } from "../../lib/questions/stage.ts";
 import { SeedLog } from "../../lib/refresh/seed-log.ts";
 import { seedsOf } from "../../lib/refresh/seed-queries.ts";
 import { WorkLog } from "../../lib/refresh/work-log.ts";
+import { CONCURRENCY } from "../../lib/rejects.ts";
 import { rejectRows } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { castOf } from "../../lib/teacher/model/cast.ts";

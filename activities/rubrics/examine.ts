@@ -1,6 +1,6 @@
 // Samples replies to some rubrics, and judges them.
 import type { Rollout } from "../../lib/policy/rollout.ts";
-import type { Reject } from "../../lib/questions/stage.ts";
+import type { Reject } from "../../lib/rejects.ts";
 import { type Calibration, calibrate } from "../../lib/rubrics/calibration.ts";
 import { rubricCast } from "../../lib/rubrics/settings.ts";
 import { JUDGED, judgeReplies, outcomesOf, rejectsOf, unanswered } from "../../lib/rubrics/verdicts.ts";

@@ -3,7 +3,7 @@ import pLimit from "p-limit";
 import { runEpisodes } from "../../lib/agent/harness.ts";
 import { range } from "../../lib/collections.ts";
 import type { Rollout } from "../../lib/policy/rollout.ts";
-import { CONCURRENCY, type Reject, unansweredReject } from "../../lib/questions/stage.ts";
+import { CONCURRENCY, type Reject, unansweredReject } from "../../lib/rejects.ts";
 import { calibrationCheckpoint, calibrationTarget } from "../../lib/rubrics/settings.ts";
 import { startOf } from "../../lib/runs/outputs.ts";
 import { trainingRun } from "../../lib/runs/policy.ts";

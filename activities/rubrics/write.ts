@@ -2,9 +2,9 @@
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import { withoutRepeats } from "../../lib/calls/repeats.ts";
-import { CONCURRENCY, type Reject, unansweredReject } from "../../lib/questions/stage.ts";
 import { checkErrorShare, isError } from "../../lib/refresh/gates.ts";
 import { isPassing, KEPT, publishLog, WorkLog, workRow } from "../../lib/refresh/work-log.ts";
+import { CONCURRENCY, type Reject, unansweredReject } from "../../lib/rejects.ts";
 import { inheritCalibration } from "../../lib/rubrics/calibration.ts";
 import { rubricsRef } from "../../lib/rubrics/published.ts";
 import { duePrompts, rubricId, rubricRow, type Writing, writeRubric, writingRecipes } from "../../lib/rubrics/write.ts";

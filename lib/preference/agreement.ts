@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { PreferenceSettings } from "../../schemas/settings-preference.ts";
 import type { Models } from "../models/models.ts";
 import { promptMessages } from "../models/prompts.ts";
-import { type StageResult, sift } from "../questions/stage.ts";
+import { type StageResult, sift } from "../rejects.ts";
 import type { Pair, Side } from "./pairs.ts";
 
 const Verdict = z.object({ reason: z.string(), better: z.enum(["first", "second", "neither"]) });

@@ -1,8 +1,8 @@
 // From votes on pairs, of any number of sources, to labelled pairs on either side of the split.
 import type { PreferenceRow } from "../../schemas/datasets.ts";
 import type { PreferenceSettings } from "../../schemas/settings-preference.ts";
-import type { StageResult } from "../questions/stage.ts";
 import { stableId, uniform } from "../random.ts";
+import type { StageResult } from "../rejects.ts";
 
 export type Side = "a" | "b" | "tie";
 

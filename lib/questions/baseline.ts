@@ -4,10 +4,10 @@ import { PUBLIC_BASELINE } from "../../schemas/settings.ts";
 import type { QuestionSettings } from "../../schemas/settings-data.ts";
 import { normalizeAnswer } from "../agent/grader.ts";
 import { stableId, uniform } from "../random.ts";
+import { type StageResult, sift } from "../rejects.ts";
 import { words } from "../search/words.ts";
 import { holdsName } from "./names.ts";
 import { dropDuplicates, dropOverlaps } from "./overlap.ts";
-import { type StageResult, sift } from "./stage.ts";
 import { formatCopies } from "./verify.ts";
 
 /** The rule grader wants the answer word for word, which no agent does for a longer one. */

@@ -1,10 +1,11 @@
 import { sum } from "../collections.ts";
 import { uniform } from "../random.ts";
+import { type StageResult, sift } from "../rejects.ts";
 import type { Entity, Known, Statement } from "../teacher/teacher.ts";
 import { clauseOf, hasRival, leadsTo, onePassageAnswers } from "./checks.ts";
 import { hintsAtName, holdsName } from "./names.ts";
 import { retrieveEntity } from "./seeds.ts";
-import { type QuestionContext, type RejectReason, type StageResult, sift } from "./stage.ts";
+import type { QuestionContext, RejectReason } from "./stage.ts";
 
 /** A statement with the teacher's advice on its use. */
 export interface Placed extends Statement {

@@ -2,9 +2,9 @@
 import type { QuestionRow } from "../../schemas/datasets.ts";
 import { nameForm } from "../agent/grader.ts";
 import { range } from "../collections.ts";
+import type { StageResult } from "../rejects.ts";
 import { words } from "../search/words.ts";
 import { holdsName } from "./names.ts";
-import type { StageResult } from "./stage.ts";
 
 /** So many words in a row are a copy, where fewer may be a common turn of phrase. */
 const COPIED_RUN = 13;

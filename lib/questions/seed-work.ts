@@ -1,11 +1,12 @@
 // One seed through all four stages, with a note of what its outcome rests on.
 import type { QuestionRow } from "../../schemas/datasets.ts";
 import { KEPT } from "../refresh/work-log.ts";
+import type { Reject, StageResult } from "../rejects.ts";
 import type { SearchResult } from "../search/search.ts";
 import { pageOf, type Teacher } from "../teacher/teacher.ts";
 import { buildChains } from "./chains.ts";
 import { findSeeds } from "./seeds.ts";
-import type { QuestionContext, Reject, StageResult } from "./stage.ts";
+import type { QuestionContext } from "./stage.ts";
 import { verifyQuestions } from "./verify.ts";
 import { type Draft, writeQuestions } from "./write.ts";
 

@@ -1,7 +1,8 @@
 import { InputError } from "../../schemas/errors.ts";
 import { uniform } from "../random.ts";
+import { type StageResult, sift } from "../rejects.ts";
 import type { Entity, SeedCandidate } from "../teacher/teacher.ts";
-import { type QuestionContext, RESULTS, type RejectReason, type StageResult, sift } from "./stage.ts";
+import { type QuestionContext, RESULTS, type RejectReason } from "./stage.ts";
 
 /** Confirmed seeds first. A query's place depends on its own hash, so a new document moves no other. */
 export function orderSeeds(

@@ -1,5 +1,3 @@
-import pLimit from "p-limit";
-import { Unanswered } from "../../schemas/errors.ts";
 import type { QuestionSettings } from "../../schemas/settings-data.ts";
 import type { Search } from "../search/search.ts";
 import type { Teacher } from "../teacher/teacher.ts";
@@ -9,16 +7,6 @@ export interface QuestionContext {
   search: Search;
   settings: QuestionSettings;
   seed: number;
-}
-
-export interface Reject {
-  reason: string;
-  item: unknown;
-}
-
-export interface StageResult<Kept> {
-  kept: Kept[];
-  rejects: Reject[];
 }
 
 export type RejectReason =
@@ -41,28 +29,3 @@ export type RejectReason =
 
 /** Results a search while questions are made and checked: the article's ten, whatever the policy is shown. */
 export const RESULTS = 10;
-/** Items in flight, enough for their searches to share statements and to keep an endpoint busy. */
-export const CONCURRENCY = 256;
-
-/** The reject for an item that a service left unanswered. Any other error is thrown again. */
-export function unansweredReject(error: unknown, item: unknown): Reject {
-  if (!(error instanceof Unanswered)) throw error;
-  return { reason: error.reason, item: { item, error: error.message, reply: error.raw } };
-}
-
-/** Judges each item by itself, so that the outcome cannot depend on the batch. A text is a reject's reason. */
-export async function sift<Item, Kept extends object>(
-  items: readonly Item[],
-  judge: (item: Item) => Promise<Kept | string>,
-): Promise<StageResult<Kept>> {
-  const outcomes = await pLimit(CONCURRENCY).map(items, (item) =>
-    judge(item).then(
-      (outcome): StageResult<Kept> =>
-        typeof outcome === "string"
-          ? { kept: [], rejects: [{ reason: outcome, item }] }
-          : { kept: [outcome], rejects: [] },
-      (error): StageResult<Kept> => ({ kept: [], rejects: [unansweredReject(error, item)] }),
-    ),
-  );
-  return { kept: outcomes.flatMap(({ kept }) => kept), rejects: outcomes.flatMap(({ rejects }) => rejects) };
-}

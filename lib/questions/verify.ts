@@ -2,11 +2,12 @@ import type { QuestionRow } from "../../schemas/datasets.ts";
 import { gradeReply } from "../agent/grader.ts";
 import { type Agent, finalReply, type HarnessSettings } from "../agent/harness.ts";
 import { stableId, uniform } from "../random.ts";
+import { type StageResult, sift } from "../rejects.ts";
 import { attempt } from "./attempt.ts";
 import { hasRival, onePassageAnswers, oneSearchFinds, outerSinglesOut } from "./checks.ts";
 import { FORMAT_NAMES, FORMATS } from "./formats.ts";
 import { splitOf } from "./split.ts";
-import { type QuestionContext, RESULTS, type RejectReason, type StageResult, sift } from "./stage.ts";
+import { type QuestionContext, RESULTS, type RejectReason } from "./stage.ts";
 import type { Draft } from "./write.ts";
 
 /** The article's agent, with whole passages for snippets. */

@@ -1,8 +1,9 @@
+import { type StageResult, sift } from "../rejects.ts";
 import type { Clause } from "../teacher/teacher.ts";
 import type { Chain } from "./chains.ts";
 import { clauseOf, oneSearchFinds, outerSinglesOut } from "./checks.ts";
 import { holdsName } from "./names.ts";
-import { type QuestionContext, type RejectReason, type StageResult, sift } from "./stage.ts";
+import type { QuestionContext, RejectReason } from "./stage.ts";
 
 export interface Draft extends Chain {
   question: string;

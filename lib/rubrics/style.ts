@@ -3,8 +3,8 @@ import type { RubricRow, SftExampleRow } from "../../schemas/datasets.ts";
 import { type Message, message } from "../../schemas/messages.ts";
 import { type HarnessSettings, withSystemPrompt } from "../agent/harness.ts";
 import { readQuery } from "../agent/tool.ts";
-import type { StageResult } from "../questions/stage.ts";
 import { stableId } from "../random.ts";
+import type { StageResult } from "../rejects.ts";
 
 /** References as SFT examples. */
 export function styleExamples(rubrics: readonly RubricRow[], budget: number): SftExampleRow[] {

@@ -4,7 +4,7 @@ import type { Criterion, RubricRow } from "../../schemas/datasets.ts";
 import type { Message } from "../../schemas/messages.ts";
 import type { Models } from "../models/models.ts";
 import { promptMessages } from "../models/prompts.ts";
-import { type Reject, unansweredReject } from "../questions/stage.ts";
+import { type Reject, unansweredReject } from "../rejects.ts";
 import { checkOf, judgeReply } from "./judge.ts";
 
 export const JUDGE_PROMPT = "rubrics/judge";

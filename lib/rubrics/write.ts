@@ -4,9 +4,9 @@ import type { Settings } from "../../schemas/settings.ts";
 import type { HouseSettings } from "../../schemas/settings-rubrics.ts";
 import type { Models } from "../models/models.ts";
 import { promptHash } from "../models/prompts.ts";
-import type { Reject } from "../questions/stage.ts";
 import { stableId } from "../random.ts";
 import type { WorkLog } from "../refresh/work-log.ts";
+import type { Reject } from "../rejects.ts";
 import { CRITERIA_PROMPT, proposeCriteria, REFERENCE_PROMPT, writeReference } from "./propose.ts";
 import {
   brokenChecks,

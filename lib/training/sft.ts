@@ -5,8 +5,8 @@ import { chunks, range, sum } from "../collections.ts";
 import type { Completion, Example } from "../engine/training/passes.ts";
 import type { ChatFormat } from "../policy/chat-format.ts";
 import { demonstratedCompletions } from "../policy/transcript.ts";
-import type { StageResult } from "../questions/stage.ts";
 import { shuffled } from "../random.ts";
+import type { StageResult } from "../rejects.ts";
 
 /** The rows of each step, over all epochs. */
 export function sftBatches<Row>(

@@ -4,7 +4,7 @@ import { range } from "../../lib/collections.ts";
 import { localEngine } from "../../lib/engine/engine.ts";
 import type { Lake } from "../../lib/lake/lake.ts";
 import type { Models } from "../../lib/models/models.ts";
-import type { Reject } from "../../lib/questions/stage.ts";
+import type { Reject } from "../../lib/rejects.ts";
 import { rubricRow, writeRubric } from "../../lib/rubrics/write.ts";
 import { Run } from "../../lib/runs/run.ts";
 import type { PromptRow, RubricRow } from "../../schemas/datasets.ts";

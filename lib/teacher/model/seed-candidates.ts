@@ -1,5 +1,6 @@
 import type { DocumentRow } from "../../../schemas/datasets.ts";
-import { RESULTS, sift } from "../../questions/stage.ts";
+import { RESULTS } from "../../questions/stage.ts";
+import { sift } from "../../rejects.ts";
 import type { Search } from "../../search/search.ts";
 import type { SeedCandidate } from "../teacher.ts";
 
