@@ -1,12 +1,11 @@
 import pLimit from "p-limit";
-import { withoutRepeats } from "../../lib/calls/repeats.ts";
 import { annotate } from "../../lib/mixing/annotate.ts";
 import type { Annotator } from "../../lib/mixing/annotator.ts";
 import { codeAnnotator } from "../../lib/mixing/code-annotator.ts";
 import { modelAnnotator } from "../../lib/mixing/model-annotator.ts";
 import { checkMixSettings, recipesOf } from "../../lib/mixing/recipe.ts";
 import { taskId } from "../../lib/mixing/tasks.ts";
-import { checkErrorShare } from "../../lib/refresh/gates.ts";
+import { checkErrorShare, withoutRepeats } from "../../lib/refresh/gates.ts";
 import { KEPT, runCorpus, workRow } from "../../lib/refresh/work-log.ts";
 import { CONCURRENCY, type Reject } from "../../lib/rejects.ts";
 import { outputKey, rejectRows } from "../../lib/runs/outputs.ts";

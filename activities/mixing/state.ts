@@ -3,11 +3,11 @@ import { range } from "../../lib/collections.ts";
 import { type Draw, draw, type Status } from "../../lib/mixing/draw.ts";
 import { recipesOf } from "../../lib/mixing/recipe.ts";
 import type { Task } from "../../lib/mixing/scenes.ts";
+import { importedExamples, styleExamples } from "../../lib/mixing/style.ts";
 import { inDrawOrder, type Queues, queuesOf, taskId } from "../../lib/mixing/tasks.ts";
-import { isPassing, WorkLog } from "../../lib/refresh/work-log.ts";
+import { isTransient, WorkLog } from "../../lib/refresh/work-log.ts";
 import type { Reject } from "../../lib/rejects.ts";
 import { rubricsOf } from "../../lib/rubrics/published.ts";
-import { importedExamples, styleExamples } from "../../lib/rubrics/style.ts";
 import { questionsRef, withoutValidation } from "../../lib/runs/questions.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import type { SftExampleRow, WorkRow } from "../../schemas/datasets.ts";
@@ -80,7 +80,7 @@ export async function stateAfter(run: Run, rounds: number): Promise<State> {
   const capped = done.length < tried.flat().length;
   /** The outcome stays, so that the next night tries again. */
   function withSpare(row: WorkRow): WorkRow {
-    const spare = isPassing(row.outcome) ? inputs.spares.get(row.id) : undefined;
+    const spare = isTransient(row.outcome) ? inputs.spares.get(row.id) : undefined;
     return spare ? { ...row, evidence: spare.evidence, result: spare.result } : row;
   }
   const rows = [...(capped ? inputs.spares.values() : []), ...inputs.standing, ...done.map(withSpare)];

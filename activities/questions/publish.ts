@@ -1,12 +1,12 @@
 // From every seed's outcome, new or carried over, to the next version of the questions.
-import { withoutRepeats } from "../../lib/calls/repeats.ts";
+
 import { drawBaseline } from "../../lib/questions/baseline.ts";
 import { dropDuplicates, dropOverlaps } from "../../lib/questions/overlap.ts";
-import { checkErrorShare } from "../../lib/refresh/gates.ts";
+import { checkErrorShare, withoutRepeats } from "../../lib/refresh/gates.ts";
 import { checkQuestionGates, type QuestionDetails } from "../../lib/refresh/question-gates.ts";
 import { resultOf } from "../../lib/refresh/seed-log.ts";
 import { BASELINE_TALLY, type SeedTally, TALLY } from "../../lib/refresh/tally.ts";
-import { isPassing, KEPT, publishLog, searchedIn } from "../../lib/refresh/work-log.ts";
+import { isTransient, KEPT, publishLog, searchedIn } from "../../lib/refresh/work-log.ts";
 import { outputKey, outputRef, publishOutput, readOutput, rejectRows } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { teacherVersion } from "../../lib/teacher/version.ts";
@@ -91,7 +91,7 @@ async function publishSynthesized(run: Run, batches: number): Promise<void> {
     searched: searchedIn(settings.search, plan.corpus?.dataset),
     teacher: teacherVersion(settings),
     limit: settings.questions.limit,
-    seeds: rows.filter(({ outcome }) => !isPassing(outcome)).length,
+    seeds: rows.filter(({ outcome }) => !isTransient(outcome)).length,
     questions: questions.filter(({ format }) => format === null).length,
   };
   await checkQuestionGates(run, details);

@@ -1,10 +1,10 @@
 // pass@4. A training run samples its own policy afresh; a refresh passes over what an earlier night has settled.
-import { withoutRepeats } from "../../lib/calls/repeats.ts";
-import { unseenFirst } from "../../lib/mixing/mix.ts";
+
+import { unseenFirst } from "../../lib/mixing/rl-mix.ts";
 import { promptHash } from "../../lib/models/prompts.ts";
 import { shuffled, stableId, uniform } from "../../lib/random.ts";
-import { checkErrorShare } from "../../lib/refresh/gates.ts";
-import { isPassing, publishLog, WorkLog, workRow } from "../../lib/refresh/work-log.ts";
+import { checkErrorShare, withoutRepeats } from "../../lib/refresh/gates.ts";
+import { isTransient, publishLog, WorkLog, workRow } from "../../lib/refresh/work-log.ts";
 import { type Calibration, withCalibration } from "../../lib/rubrics/calibration.ts";
 import { KEPT_IDS, rubricsOf, rubricsRef } from "../../lib/rubrics/published.ts";
 import { rubricCast } from "../../lib/rubrics/settings.ts";
@@ -77,7 +77,7 @@ async function logged(run: Run, done: readonly Examined[]): Promise<Map<string, 
     if (!one) return log.made(rubric.id, recipe) ?? [];
     const { id, outcomes = [], ...result } = one;
     const failures = outcomes.filter((outcome) => outcome !== JUDGED);
-    const outcome = failures.find(isPassing) ?? failures[0];
+    const outcome = failures.find(isTransient) ?? failures[0];
     return workRow(run, "calibration", { id, recipe, outcome: outcome ?? JUDGED, passages: [], result });
   });
   await publishLog(run, rows);

@@ -1,9 +1,8 @@
 // A rubric for each prompt. Only prompts that are new or changed, or that a service failed, are worked on.
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
-import { withoutRepeats } from "../../lib/calls/repeats.ts";
-import { checkErrorShare, isError } from "../../lib/refresh/gates.ts";
-import { isPassing, KEPT, publishLog, WorkLog, workRow } from "../../lib/refresh/work-log.ts";
+import { checkErrorShare, isError, withoutRepeats } from "../../lib/refresh/gates.ts";
+import { isTransient, KEPT, publishLog, WorkLog, workRow } from "../../lib/refresh/work-log.ts";
 import { CONCURRENCY, type Reject, unansweredReject } from "../../lib/rejects.ts";
 import { inheritCalibration } from "../../lib/rubrics/calibration.ts";
 import { rubricsRef } from "../../lib/rubrics/published.ts";
@@ -67,7 +66,7 @@ export async function rubricBatch(dependencies: Dependencies, run: Run, batch: n
 /** Where a service or the cap left a prompt unanswered, its last rubric stays, if that is still of this prompt. */
 function rubricOf(prompt: PromptRow, { outcome, result }: WorkRow, earlier?: RubricRow): RubricRow | undefined {
   if (outcome === KEPT) return inheritCalibration(rubricRow(prompt, JSON.parse(result)), earlier);
-  if (!earlier || !(isError(outcome) || isPassing(outcome))) return undefined;
+  if (!earlier || !(isError(outcome) || isTransient(outcome))) return undefined;
   const sameReference = prompt.reference === null || prompt.reference === earlier.reference;
   return sameReference && isDeepStrictEqual(prompt.messages, earlier.messages) ? earlier : undefined;
 }

@@ -1,5 +1,5 @@
 // Which prompts GRPO trains on, and in which step.
-import { mixRl, unseenFirst } from "../../lib/mixing/mix.ts";
+import { mixRl, unseenFirst } from "../../lib/mixing/rl-mix.ts";
 import { shuffled } from "../../lib/random.ts";
 import { keptRubrics } from "../../lib/rubrics/published.ts";
 import { shownInSft, updatesKey } from "../../lib/runs/outputs.ts";

@@ -1,4 +1,6 @@
 // What keeps a bad night from being published.
+
+import type { WorkRow } from "../../schemas/datasets.ts";
 import { InputError } from "../../schemas/errors.ts";
 import type { RejectRow } from "../../schemas/records.ts";
 import type { Run } from "../runs/run.ts";
@@ -18,6 +20,18 @@ export function gateFailure(run: Run, gate: keyof Run["settings"]["gates"], find
       `For the reasons, run: hopsmith sql "FROM rejects WHERE run_id = '${run.id}'". ` +
       `Mend the cause and start a new run, or accept it with: hopsmith resume ${run.id} --set gates.${gate}=VALUE`,
   );
+}
+
+type Tried = Pick<WorkRow, "id" | "outcome">;
+
+/**
+ * The outcomes that count against a night. What a service always turns down, as a content filter does, is tried again
+ * every night, and would be all the work of a quiet one.
+ */
+export function withoutRepeats(tonight: readonly Tried[], logged: ReadonlyMap<string, Tried>): string[] {
+  const isRepeat = ({ id, outcome }: Tried): boolean =>
+    outcome === "unavailable" && logged.get(id)?.outcome === outcome;
+  return tonight.filter((tried) => !isRepeat(tried)).map(({ outcome }) => outcome);
 }
 
 /** `outcomes` has a reject's reason, or any other word, for each item that this run worked on. */

@@ -9,7 +9,7 @@ import type { SearchResult } from "../search/search.ts";
 import { excludesResult } from "../sources/exclusions.ts";
 import { pageOf } from "../teacher/teacher.ts";
 import { teacherVersion } from "../teacher/version.ts";
-import { isPassing, KEPT, type WorkLog, workRow } from "./work-log.ts";
+import { isTransient, KEPT, type WorkLog, workRow } from "./work-log.ts";
 
 export interface SeedResult {
   questions: QuestionRow[];
@@ -76,14 +76,14 @@ export class SeedLog {
   /** A question that is still true to its documents is not given up for want of money or of a server. */
   row(run: Run, query: string, { outcome, questions, draft, passages, untitled }: SeedWork): WorkRow {
     const earlier = this.log.rows.get(query);
-    if (isPassing(outcome) && earlier?.outcome === KEPT && this.log.intact(earlier)) {
+    if (isTransient(outcome) && earlier?.outcome === KEPT && this.log.intact(earlier)) {
       const excluded = resultOf(earlier).results.some(excludesResult(run.settings.source));
       if (!excluded) return earlier;
     }
     const result: SeedResult = {
       questions,
       // So that a question whose check was put off keeps its wording and id.
-      draft: isPassing(outcome) ? (this.requoted(query)?.draft ?? null) : draft,
+      draft: isTransient(outcome) ? (this.requoted(query)?.draft ?? null) : draft,
       results: this.log.corpus || outcome !== KEPT ? [] : passages,
       awaited: this.log.corpus ? untitled.filter((title) => this.page(title).length === 0) : [],
     };

@@ -16,7 +16,7 @@ const restsOnSearch = (stage: LoggedStage): boolean => stage === "seeds" || stag
 
 const DAY_MS = 86_400_000;
 /** These say nothing of the item, so the next run tries it again. */
-export const isPassing = (outcome: string): boolean => outcome === "unavailable" || outcome === "cap_reached";
+export const isTransient = (outcome: string): boolean => outcome === "unavailable" || outcome === "cap_reached";
 
 export function evidenceOf({ documentId, title, text }: SearchResult): Evidence {
   return { document_id: documentId, hash: stableId(title, text) };
@@ -88,7 +88,7 @@ export class WorkLog {
   /** The item's row where nothing calls for doing it again. */
   standing(id: string, recipe: string): WorkRow | undefined {
     const row = this.made(id, recipe);
-    if (!row || isPassing(row.outcome)) return undefined;
+    if (!row || isTransient(row.outcome)) return undefined;
     const age = Math.max(0, Date.parse(this.now) - Date.parse(row.done_at));
     return age < (this.settings.refresh.maxAgeDays ?? Infinity) * DAY_MS && this.intact(row) ? row : undefined;
   }

@@ -5,8 +5,8 @@ import type { Message } from "../../schemas/messages.ts";
 import type { HouseSettings } from "../../schemas/settings-rubrics.ts";
 import { describeCheck } from "./describe.ts";
 import { houseChecks, referenceChecks } from "./implied.ts";
-import { meets } from "./judge.ts";
 import { fold } from "./measure.ts";
+import { meets } from "./meets.ts";
 import { overrides, readConversation, subjectOf } from "./read/conversation.ts";
 
 /** A criterion whose check is not yet JSON. */

@@ -1,8 +1,8 @@
 // Is each criterion that a model wrote atomic, objective and necessary? Code says what it can, and the judge the rest.
 import { z } from "zod";
 import type { Message } from "../../schemas/messages.ts";
-import { meets } from "./judge.ts";
 import { fold } from "./measure.ts";
+import { meets } from "./meets.ts";
 import { isQuoted, type Proposal } from "./propose.ts";
 import { subjectOf } from "./read/conversation.ts";
 import { flawOf, isSettled, type Requirement } from "./requirements.ts";

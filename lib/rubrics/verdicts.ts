@@ -5,7 +5,7 @@ import type { Message } from "../../schemas/messages.ts";
 import type { Models } from "../models/models.ts";
 import { promptMessages } from "../models/prompts.ts";
 import { type Reject, unansweredReject } from "../rejects.ts";
-import { checkOf, judgeReply } from "./judge.ts";
+import { checkOf, judgeReply } from "./meets.ts";
 
 export const JUDGE_PROMPT = "rubrics/judge";
 export const JUDGED = "judged";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { meets } from "../../lib/rubrics/judge.ts";
+import { meets } from "../../lib/rubrics/meets.ts";
 import { readConversation, readTurn } from "../../lib/rubrics/read/conversation.ts";
 import { message } from "../../schemas/messages.ts";
 

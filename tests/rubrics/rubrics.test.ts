@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { systemPrompt } from "../../lib/agent/tool.ts";
+import { styleExamples } from "../../lib/mixing/style.ts";
 import { calibrate, UNCALIBRATED } from "../../lib/rubrics/calibration.ts";
-import { judgeReply } from "../../lib/rubrics/judge.ts";
-import { styleExamples } from "../../lib/rubrics/style.ts";
+import { judgeReply } from "../../lib/rubrics/meets.ts";
 import { generateSamplePrompts } from "../../lib/sample/prompts.ts";
 import { RubricRow, SftExampleRow } from "../../schemas/datasets.ts";
 import { message } from "../../schemas/messages.ts";

@@ -5,7 +5,7 @@ import { mean } from "../../../lib/collections.ts";
 import { localEngine } from "../../../lib/engine/engine.ts";
 import { openLake } from "../../../lib/lake/lake.ts";
 import { anchored } from "../../../lib/lake/location.ts";
-import { judgeReply } from "../../../lib/rubrics/judge.ts";
+import { judgeReply } from "../../../lib/rubrics/meets.ts";
 import { rubricRow, writeRubric } from "../../../lib/rubrics/write.ts";
 import { checkpointOf } from "../../../lib/runs/outputs.ts";
 import { Run } from "../../../lib/runs/run.ts";

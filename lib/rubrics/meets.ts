@@ -1,3 +1,4 @@
+// Whether a reply meets the checks that code can make.
 import { type Bounds, Check } from "../../schemas/checks.ts";
 import type { Criterion } from "../../schemas/datasets.ts";
 import { tolerantJson } from "../agent/tool.ts";
