@@ -7,6 +7,7 @@ import type { Agent, Episode } from "../agent/harness.ts";
 import { RESULTS } from "../questions/stage.ts";
 import type { Search } from "../search/search.ts";
 import type { Entity, Teacher } from "../teacher/teacher.ts";
+import { sentenceOf } from "../teacher/teacher.ts";
 import type { Annotator, Ask } from "./annotator.ts";
 import { citationsIn, mentions } from "./faults.ts";
 import { PHRASEBOOK } from "./phrasebook.ts";
@@ -54,10 +55,7 @@ export function codeAnnotator(teacher: Teacher, search: Search): Annotator {
 
   async function read(hop: Hop): Promise<Reading | undefined> {
     const entity = await teacher.extract(hop.entity, await search.search(hop.entity, RESULTS));
-    const statement = entity?.statements.find(
-      ({ sentence, predicate, object }) =>
-        (sentence ?? [entity.title, predicate, object ?? ""].join(" ").trim()) === hop.statement,
-    );
+    const statement = entity?.statements.find((one) => sentenceOf(entity.title, one) === hop.statement);
     const descriptions = entity?.descriptions.filter((text) => !mentions(text, entity.names)) ?? [];
     return entity && statement && descriptions.length > 0
       ? { entity, descriptions, predicate: statement.predicate }

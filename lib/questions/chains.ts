@@ -7,14 +7,6 @@ import { hintsAtName, holdsName } from "./names.ts";
 import { retrieveEntity } from "./seeds.ts";
 import type { QuestionContext, RejectReason } from "./stage.ts";
 
-/** A statement with the teacher's advice on its use. */
-export interface Placed extends Statement {
-  /** It suits only the outermost clause, which is the seed's, or only one within. */
-  place?: "outermost" | "inner";
-  /** It is tried after the others. */
-  lastResort?: boolean;
-}
-
 export interface Step extends Known {
   /** Those that single the entity out together with the statement, the most specific first. */
   descriptions: string[];
@@ -30,7 +22,7 @@ export interface Chain {
 /** Bounds the walk from an entity that links to many. */
 const STATEMENTS_TRIED = 4;
 
-/** A weighted draw first, then the other lengths by weight. A length of weight 0 is never made. */
+/** A weighted draw first, then the lengths nearest to it. A length of weight 0 is never made. */
 function lengthsToTry({ settings, seed }: QuestionContext, title: string): number[] {
   const weighted = Object.entries(settings.hopWeights).filter(([, weight]) => weight > 0);
   const weights = weighted.map(([, weight]) => weight);
@@ -69,13 +61,13 @@ async function extend(
   const names = [...path, entity].flatMap((visited) => visited.names);
 
   const here = path.length === 0 ? "outermost" : "inner";
-  const placed = entity.statements.filter(({ place = here }: Placed) => place === here);
+  const placed = entity.statements.filter(({ place = here }) => place === here);
   if (path.length === 0 && placed.every(({ object }) => object === null)) return "ambiguous_link";
   const usable = placed.filter(({ predicate, object }) => {
     if (closing !== (object === null) || holdsName(predicate, names) || hintsAtName(predicate, names)) return false;
     return object === null || !names.includes(object);
   });
-  const order = (statement: Placed): number =>
+  const order = (statement: Statement): number =>
     Number(statement.lastResort ?? false) +
     uniform("statement", context.seed, entity.title, statement.predicate, statement.object ?? "");
   let reason: RejectReason = "no_closing_fact";

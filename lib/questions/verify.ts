@@ -3,6 +3,7 @@ import { gradeReply } from "../agent/grader.ts";
 import { type Agent, finalReply, type HarnessSettings } from "../agent/harness.ts";
 import { stableId, uniform } from "../random.ts";
 import { type StageResult, sift } from "../rejects.ts";
+import { sentenceOf } from "../teacher/teacher.ts";
 import { attempt } from "./attempt.ts";
 import { hasRival, onePassageAnswers, oneSearchFinds, outerSinglesOut } from "./checks.ts";
 import { FORMAT_NAMES, FORMATS } from "./formats.ts";
@@ -34,11 +35,11 @@ function toRow({ teacher, settings }: QuestionContext, { question, steps, source
     teacher: teacher.name,
     prompt_hash: teacher.promptHash,
     sources,
-    chain: steps.map(({ title, statement: { predicate, object, sentence, quote, documentId } }) => ({
+    chain: steps.map(({ title, statement }) => ({
       entity: title,
-      statement: sentence ?? [title, predicate, object ?? ""].join(" ").trim(),
-      quote,
-      document_id: documentId,
+      statement: sentenceOf(title, statement),
+      quote: statement.quote,
+      document_id: statement.documentId,
     })),
   };
 }

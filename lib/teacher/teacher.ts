@@ -14,6 +14,15 @@ export interface Statement {
   /** The document's own words. */
   quote: string;
   documentId: string;
+  /** The teacher's advice: it suits only the outermost clause, which is the seed's, or only one within. */
+  place?: "outermost" | "inner";
+  /** The teacher's advice: it is tried after the others. */
+  lastResort?: boolean;
+}
+
+/** The statement as a question's chain stores it. */
+export function sentenceOf(title: string, { sentence, predicate, object }: Statement): string {
+  return sentence ?? [title, predicate, object ?? ""].join(" ").trim();
 }
 
 export interface Entity {
@@ -51,8 +60,6 @@ export interface SeedCandidate {
 
 export interface Teacher {
   readonly name: string;
-  /** Changes with anything that could give a seed another outcome: the code, the models or the prompts. */
-  readonly version: string;
   readonly promptHash: string | null;
   /** Every query whose entity links to another, in any order. */
   seedCandidates(): Promise<SeedCandidate[]>;

@@ -1,11 +1,10 @@
 import { expect, onTestFinished, test } from "vitest";
 import type { Agent } from "../../lib/agent/harness.ts";
-import type { Placed } from "../../lib/questions/chains.ts";
 import { findSeeds } from "../../lib/questions/seeds.ts";
 import type { QuestionContext } from "../../lib/questions/stage.ts";
 import { verifyQuestions } from "../../lib/questions/verify.ts";
 import type { StageResult } from "../../lib/rejects.ts";
-import type { Teacher } from "../../lib/teacher/teacher.ts";
+import type { Statement, Teacher } from "../../lib/teacher/teacher.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { QuestionSettings } from "../../schemas/settings-data.ts";
 import { contextOver, corpus, seedQueries, synthesize } from "./synthesize.ts";
@@ -127,7 +126,7 @@ test("a repeated draft is kept once", async () => {
 
 test("the teacher's advice on a statement is followed, and its review rejects with its reason", async () => {
   const context = await over(ARTICLES);
-  const advising = (advice: (statement: Placed) => Placed[]): QuestionContext =>
+  const advising = (advice: (statement: Statement) => Statement[]): QuestionContext =>
     taughtBy(context, {
       extract: async (query, retrieved) => {
         const entity = await context.teacher.extract(query, retrieved);

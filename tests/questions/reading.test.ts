@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import type { Placed } from "../../lib/questions/chains.ts";
 import { Encyclopaedia } from "../../lib/teacher/extractive/encyclopaedia.ts";
 import { review } from "../../lib/teacher/extractive/review.ts";
 import { sentencesOf } from "../../lib/teacher/extractive/sentences.ts";
 import { readSubject } from "../../lib/teacher/extractive/subject.ts";
 import { nest, spansOf } from "../../lib/teacher/extractive/wording.ts";
+import type { Statement } from "../../lib/teacher/teacher.ts";
 import { corpus } from "./synthesize.ts";
 
 const KNOWN = corpus({
@@ -18,7 +18,7 @@ const KNOWN = corpus({
   "C++ (Works)": "C++ is a company.",
 });
 
-function statements(title: string, text: string): Placed[] {
+function statements(title: string, text: string): Statement[] {
   return new Encyclopaedia([...KNOWN, ...corpus({ [title]: text })]).statements({ documentId: title, title, text });
 }
 

@@ -1,7 +1,7 @@
 // The corpus as articles that name each other. Passages that share a title are one article.
 import type { DocumentRow } from "../../../schemas/datasets.ts";
-import type { Placed } from "../../questions/chains.ts";
 import type { SearchResult } from "../../search/search.ts";
+import type { Statement } from "../teacher.ts";
 import { closingFact } from "./facts.ts";
 import { nobleName } from "./matching.ts";
 import { type Mention, mentionsOf } from "./mentions.ts";
@@ -47,7 +47,7 @@ export class Encyclopaedia {
   }
 
   /** The links and closing facts of one passage. */
-  statements({ documentId, title, text }: SearchResult): Placed[] {
+  statements({ documentId, title, text }: SearchResult): Statement[] {
     const article = this.article(title);
     if (!article) return [];
     const statements = predicatesOf(article.subject, text).flatMap((predicate) => {
@@ -62,7 +62,7 @@ export class Encyclopaedia {
     );
   }
 
-  private links(source: Article, predicate: QuotedPredicate): Omit<Placed, "quote" | "documentId">[] {
+  private links(source: Article, predicate: QuotedPredicate): Omit<Statement, "quote" | "documentId">[] {
     return mentionsOf(predicate, source.subject.names[0]).flatMap((mention) => {
       const relation = wordedRelation(mention.relation);
       const target = this.resolve(source, mention, predicate.quote);

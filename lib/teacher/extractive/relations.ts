@@ -1,5 +1,5 @@
 // Which relations make a hop worth asking, in what words, and where in a question they may stand.
-import type { Placed } from "../../questions/chains.ts";
+import type { Statement } from "../teacher.ts";
 import { KIN } from "./kinds.ts";
 import { type Article, yearsIn } from "./senses.ts";
 
@@ -52,7 +52,11 @@ function hasSiblings({ subject }: Article, relation: string, object: Article): b
  * A film has many actors, and a duke many daughters, though the corpus may know only one. Such a link cannot single out
  * the answer. Further in, the clauses around it narrow it down.
  */
-export function placements(source: Article, relation: string, object: Article): Pick<Placed, "predicate" | "place">[] {
+export function placements(
+  source: Article,
+  relation: string,
+  object: Article,
+): Pick<Statement, "predicate" | "place">[] {
   const cast =
     CAST.test(relation) ||
     (/ for$/.test(relation) && /^act(?:or|ress)$/.test(source.subject.noun) && object.subject.kind === "work");

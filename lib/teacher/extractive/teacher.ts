@@ -79,7 +79,6 @@ export function extractiveTeacher(documents: readonly DocumentRow[], search: Sea
   };
   return {
     name: "extractive",
-    version: EXTRACTIVE_VERSION,
     promptHash: null,
     seedCandidates: async () => seedCandidates(documents, encyclopaedia),
     extract: (query, retrieved) => extract(query, retrieved, encyclopaedia, search),

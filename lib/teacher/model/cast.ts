@@ -13,8 +13,8 @@ export interface Cast {
 const PROMPTS = ["extract", "rivals", "single-passage", "write", "review", "solver", "closed-book"] as const;
 export type QuestionPrompt = (typeof PROMPTS)[number];
 
-export const promptName = (prompt: QuestionPrompt): string => `questions/${prompt}`;
-export const questionPromptHash = (): string => promptHash(PROMPTS.map(promptName));
+export const promptPath = (prompt: QuestionPrompt): string => `questions/${prompt}`;
+export const questionPromptHash = (): string => promptHash(PROMPTS.map(promptPath));
 
 /** Undefined where questions are left to the extractive teacher, whose solvers can read no wording but its own. */
 export function castOf(teacher: TeacherSettings): Cast | undefined {

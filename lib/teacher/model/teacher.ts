@@ -8,8 +8,7 @@ import type { Models } from "../../models/models.ts";
 import { promptMessages, readPrompt } from "../../models/prompts.ts";
 import type { SearchResult } from "../../search/search.ts";
 import type { Clause, SeedCandidate, Teacher } from "../teacher.ts";
-import { teacherVersion } from "../version.ts";
-import { type Cast, promptName, type QuestionPrompt, questionPromptHash } from "./cast.ts";
+import { type Cast, promptPath, type QuestionPrompt, questionPromptHash } from "./cast.ts";
 import { ground, tellsOf } from "./grounding.ts";
 import { Extraction, Review, Rivals, SinglePassage, Wording } from "./replies.ts";
 
@@ -40,7 +39,7 @@ export function modelTeacher(
     data: object,
     schema: z.ZodType<Reply>,
   ): Promise<Reply> {
-    return models.structured({ role, model: cast[role] }, promptMessages(promptName(prompt), data), schema);
+    return models.structured({ role, model: cast[role] }, promptMessages(promptPath(prompt), data), schema);
   }
 
   async function review(question: string, chain: readonly Hop[]): Promise<string | undefined> {
@@ -51,10 +50,9 @@ export function modelTeacher(
     return Object.entries(FAULTS).find(([quality]) => !verdicts[quality as keyof typeof FAULTS])?.[1];
   }
 
-  const solving = { instructions: readPrompt(promptName("solver")) };
+  const solving = { instructions: readPrompt(promptPath("solver")) };
   return {
     name: cast.writer,
-    version: teacherVersion(settings),
     promptHash: questionPromptHash(),
     seedCandidates,
     review,
@@ -89,7 +87,7 @@ export function modelTeacher(
     ),
     closedBookSolver: models.agent(
       { role: "closed-book", model: cast.solvers[0] },
-      { instructions: readPrompt(promptName("closed-book")), toolChoice: "none" },
+      { instructions: readPrompt(promptPath("closed-book")), toolChoice: "none" },
     ),
     annotator: models.agent(
       { role: "annotator", model: modelFor(settings.teacher, "annotator") ?? cast.solvers[0] },
