@@ -3,12 +3,12 @@ import type { QuestionRow } from "../../schemas/datasets.ts";
 import { PUBLIC_BASELINE } from "../../schemas/settings.ts";
 import type { QuestionSettings } from "../../schemas/settings-data.ts";
 import { normalizeAnswer } from "../agent/grader.ts";
-import { stableId, uniform } from "../random.ts";
+import { uniform } from "../random.ts";
 import { type StageResult, sift } from "../rejects.ts";
 import { words } from "../search/words.ts";
 import { holdsName } from "./names.ts";
 import { dropDuplicates, dropOverlaps } from "./overlap.ts";
-import { formatCopies } from "./verify.ts";
+import { formatCopies, questionId } from "./row.ts";
 
 /** The rule grader wants the answer word for word, which no agent does for a longer one. */
 const LONGEST_ANSWER = 10;
@@ -56,9 +56,9 @@ export async function drawBaseline(inputs: BaselineInputs): Promise<StageResult<
   const clean = dropOverlaps(distinct.kept, evaluated);
   const wanted = originals.filter(({ split }) => split === "train").length;
   const kept = drawEvenly(clean.kept, wanted, seed).flatMap((source) => {
-    const id = stableId("question", source.question, source.answer);
+    const id = questionId(source.question, source.answer);
     const row: QuestionRow = { ...source, id, dataset: PUBLIC_BASELINE, split: "train", teacher: source.dataset };
-    return [row, ...formatCopies({ settings }, row)];
+    return [row, ...formatCopies(row, settings.formatShare)];
   });
   return { kept, rejects: [sound, distinct, clean].flatMap(({ rejects }) => rejects), wanted };
 }

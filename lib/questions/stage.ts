@@ -22,10 +22,7 @@ export type RejectReason =
   | "single_search_shortcut"
   | "closed_book_shortcut"
   | "rival_answer"
-  | "no_quorum"
-  | "duplicate"
-  | "wrong_answer"
-  | "needless_calls";
+  | "no_quorum";
 
-/** Results a search while questions are made and checked: the article's ten, whatever the policy is shown. */
+/** Results a search while questions are made and checked: the published method's ten, whatever the policy is shown. */
 export const RESULTS = 10;

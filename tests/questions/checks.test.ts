@@ -118,12 +118,6 @@ test("a teacher's invented quote, or a question that names an entity, is rejecte
   expect(reasons(await synthesize(naming))).toEqual(["names_entity"]);
 });
 
-test("a repeated draft is kept once", async () => {
-  const context = await over(ARTICLES);
-  const { drafts } = await synthesize(context);
-  expect(reasons(await verifyQuestions(context, [...drafts, ...drafts]))).toEqual(["duplicate"]);
-});
-
 test("the teacher's advice on a statement is followed, and its review rejects with its reason", async () => {
   const context = await over(ARTICLES);
   const advising = (advice: (statement: Statement) => Statement[]): QuestionContext =>

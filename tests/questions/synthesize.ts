@@ -22,7 +22,7 @@ export async function contextOver(documents: DocumentRow[]): Promise<QuestionCon
   return { teacher, search, settings: QuestionSettings.parse({}), seed: 0, close: search.close };
 }
 
-/** As the workflow stores it between stages. */
+/** As the work log stores a draft between runs. */
 const stored = <T>(value: T): T => JSON.parse(JSON.stringify(value));
 
 export async function synthesize(
