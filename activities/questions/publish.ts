@@ -1,21 +1,21 @@
 // From every seed's outcome, new or carried over, to the next version of the questions.
 
-import { drawBaseline } from "../../lib/questions/baseline.ts";
 import { dropDuplicates, dropOverlaps } from "../../lib/questions/overlap.ts";
 import { checkErrorShare, withoutRepeats } from "../../lib/refresh/gates.ts";
 import { checkQuestionGates, type QuestionDetails } from "../../lib/refresh/question-gates.ts";
 import { resultOf } from "../../lib/refresh/seed-log.ts";
-import { BASELINE_TALLY, type SeedTally, TALLY } from "../../lib/refresh/tally.ts";
+import { type SeedTally, TALLY } from "../../lib/refresh/tally.ts";
 import { isTransient, KEPT, publishLog, searchedIn } from "../../lib/refresh/work-log.ts";
-import { outputKey, outputRef, publishOutput, readOutput, rejectRows } from "../../lib/runs/outputs.ts";
+import { outputKey, publishOutput, rejectRows } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { teacherVersion } from "../../lib/teacher/version.ts";
 import type { QuestionRow, WorkRow } from "../../schemas/datasets.ts";
 import { CapReached, InputError } from "../../schemas/errors.ts";
-import { PUBLIC_BASELINE, WEB } from "../../schemas/settings.ts";
+import { WEB } from "../../schemas/settings.ts";
 import type { DatasetRef } from "../../schemas/tables.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { collectBatches } from "../run/batches.ts";
+import { publishBaseline } from "./baseline.ts";
 import { BATCHES, PLAN, type SeedOutcome, type SeedPlan, seedLog } from "./synthesize.ts";
 
 const questionsOf = (row: WorkRow): QuestionRow[] => (row.outcome === KEPT ? resultOf(row).questions : []);
@@ -101,26 +101,6 @@ async function publishSynthesized(run: Run, batches: number): Promise<void> {
     ...(!log.corpus && { results: await publishWebResults(run, rows) }),
   };
   await publishOutput(run, "questions", async () => questions, inputs, details);
-}
-
-async function publishBaseline(run: Run): Promise<void> {
-  const { lake, plan, settings } = run;
-  await run.once(BASELINE_TALLY, async () => {
-    const { kept, rejects, wanted } = await drawBaseline({
-      imported: await lake.readAll("questions", plan.baseline),
-      evaluated: await lake.readAll("questions", plan.avoided),
-      synthesized: await readOutput(run, "questions"),
-      settings: settings.questions,
-      seed: settings.seed,
-    });
-    const drawn = kept.filter(({ format }) => format === null).length;
-    const inputs = Object.fromEntries(
-      [await outputRef(run, "questions"), ...plan.baseline].map((ref) => [ref.dataset, ref]),
-    );
-    const origin = { runId: run.id, inputs, details: { wanted, drawn } };
-    if (drawn > 0) await lake.publish("questions", PUBLIC_BASELINE, [await lake.writePart("questions", kept)], origin);
-    return { result: { wanted, drawn }, records: { rejects: rejectRows(run, "baseline", rejects) } };
-  });
 }
 
 export async function publishQuestions(_: Dependencies, run: Run, batches: number): Promise<void> {
