@@ -2,8 +2,8 @@
 import { range } from "../../lib/collections.ts";
 import { type Draw, draw, type Status } from "../../lib/mixing/draw.ts";
 import { recipesOf } from "../../lib/mixing/recipe.ts";
-import type { Task } from "../../lib/mixing/scenes.ts";
 import { importedExamples, styleExamples } from "../../lib/mixing/style.ts";
+import type { Task } from "../../lib/mixing/tasks.ts";
 import { inDrawOrder, type Queues, queuesOf, taskId } from "../../lib/mixing/tasks.ts";
 import { isTransient, WorkLog } from "../../lib/refresh/work-log.ts";
 import type { Reject } from "../../lib/rejects.ts";

@@ -10,7 +10,8 @@ import { type Reject, unansweredReject } from "../rejects.ts";
 import type { Search, SearchResult } from "../search/search.ts";
 import type { Annotator } from "./annotator.ts";
 import { faultOf } from "./faults.ts";
-import { SCENES, type Task } from "./scenes.ts";
+import { SCENES } from "./scenes.ts";
+import type { Task } from "./tasks.ts";
 import { Withholding } from "./withhold.ts";
 
 export interface Studio {

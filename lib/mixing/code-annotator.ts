@@ -9,7 +9,8 @@ import type { Search } from "../search/search.ts";
 import type { Entity, Teacher } from "../teacher/teacher.ts";
 import { sentenceOf } from "../teacher/teacher.ts";
 import type { Annotator, Ask } from "./annotator.ts";
-import { citationsIn, mentions } from "./faults.ts";
+import { citationsIn } from "./faults.ts";
+import { mentions } from "./gold.ts";
 import { PHRASEBOOK } from "./phrasebook.ts";
 
 const CANNOT_SEARCH = "I cannot search here, and I do not know that without searching.";

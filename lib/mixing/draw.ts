@@ -3,7 +3,7 @@
 import type { Settings } from "../../schemas/settings.ts";
 import type { Behaviour } from "../../schemas/settings-mix.ts";
 import { sum } from "../collections.ts";
-import type { Task } from "./scenes.ts";
+import type { Task } from "./tasks.ts";
 import { type Queues, weighted } from "./tasks.ts";
 
 export type Status = "kept" | "rejected" | "pending";

@@ -1,15 +1,11 @@
-// What makes a reply unfit to imitate.
-import type { QuestionRow } from "../../schemas/datasets.ts";
 import type { Message } from "../../schemas/messages.ts";
 import { gradeReply, normalizeAnswer, withoutAnswerLines } from "../agent/grader.ts";
 import { type Episode, finalReply, type Hit } from "../agent/harness.ts";
 import { tolerantJson } from "../agent/tool.ts";
 import type { FormatName } from "../questions/formats.ts";
-import { holdsName } from "../questions/names.ts";
 import { isInLanguage } from "../rubrics/language.ts";
 import { bareName } from "../teacher/extractive/tokens.ts";
-
-export type Gold = Pick<QuestionRow, "answer" | "aliases">;
+import { type Gold, mentions, namesOf } from "./gold.ts";
 
 /** What the reply to one user's turn must be. */
 export interface Expected {
@@ -21,16 +17,6 @@ export interface Expected {
   /** The chain's entities, whose spelling says nothing of the reply's language. */
   entities: string[];
   format: string | null;
-}
-
-export const namesOf = ({ answer, aliases }: Gold): string[] => [answer, ...aliases];
-
-/** Scripts in which a name has no space around it. */
-const RUN_ON = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/u;
-
-export function mentions(text: string, names: readonly string[]): boolean {
-  const joined = (phrase: string): string => normalizeAnswer(phrase).replaceAll(" ", "");
-  return holdsName(text, names) || (RUN_ON.test(text) && names.some((name) => joined(text).includes(joined(name))));
 }
 
 export function citationsIn(reply: string): number[] {

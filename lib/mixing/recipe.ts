@@ -6,7 +6,7 @@ import { stableId } from "../random.ts";
 import { teacherVersion } from "../teacher/version.ts";
 import { annotatorPromptHash } from "./model-annotator.ts";
 import { PHRASEBOOK } from "./phrasebook.ts";
-import type { Task } from "./scenes.ts";
+import type { Task } from "./tasks.ts";
 import { weighted } from "./tasks.ts";
 
 /** Raise it with any change that gives other trajectories, or a refresh keeps the old ones. */

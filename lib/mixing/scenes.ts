@@ -4,17 +4,10 @@ import type { Behaviour } from "../../schemas/settings-mix.ts";
 import type { Hit } from "../agent/harness.ts";
 import { uniform } from "../random.ts";
 import { detectLanguage } from "../rubrics/language.ts";
-import { bareName } from "../teacher/extractive/tokens.ts";
 import type { Annotator, Ask } from "./annotator.ts";
-import { type Expected, type Gold, mentions, namesOf } from "./faults.ts";
-
-/** One trajectory to write. */
-export interface Task {
-  behaviour: Behaviour;
-  question: QuestionRow;
-  /** Of a `language` row. */
-  language?: string;
-}
+import type { Expected } from "./faults.ts";
+import { goldsOf, mentions, namesOf } from "./gold.ts";
+import type { Task } from "./tasks.ts";
 
 export interface Exchange extends Ask, Expected {
   /** Whether this result of an earlier turn answers it, so that no search is needed. */
@@ -23,13 +16,6 @@ export interface Exchange extends Ask, Expected {
 
 /** Gives the conversation's exchanges, or a reject's reason. */
 type Scene = (annotator: Annotator, task: Task) => Promise<Exchange[] | string>;
-
-/** What each hop is about, seed first. */
-export function goldsOf(question: QuestionRow): Gold[] {
-  return question.chain.map(({ entity }, depth) =>
-    depth === 0 ? question : { answer: bareName(entity), aliases: [entity] },
-  );
-}
 
 function answering(question: QuestionRow): Expected {
   const { hops, chain, format } = question;

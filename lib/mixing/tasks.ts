@@ -5,8 +5,15 @@ import { Behaviour } from "../../schemas/settings-mix.ts";
 import { normalizeAnswer } from "../agent/grader.ts";
 import { splitOf } from "../questions/split.ts";
 import { type RandomKey, shuffled, uniform } from "../random.ts";
-import { namesOf } from "./faults.ts";
-import { goldsOf, type Task } from "./scenes.ts";
+import { goldsOf, namesOf } from "./gold.ts";
+
+/** One trajectory to write. */
+export interface Task {
+  behaviour: Behaviour;
+  question: QuestionRow;
+  /** Of a `language` row. */
+  language?: string;
+}
 
 /** The tasks of each behaviour, the first to be drawn first. */
 export type Queues = ReadonlyMap<Behaviour, readonly Task[]>;

@@ -1,6 +1,6 @@
 import type { QuestionRow } from "../../schemas/datasets.ts";
 import type { Search, SearchResult } from "../search/search.ts";
-import { mentions, namesOf } from "./faults.ts";
+import { mentions, namesOf } from "./gold.ts";
 
 /** Results fetched beyond those wanted, so that a short page of results is not the cue to abstain. */
 const REPLACEMENTS = 7;

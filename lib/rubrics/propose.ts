@@ -4,10 +4,10 @@ import { Check } from "../../schemas/checks.ts";
 import type { Message } from "../../schemas/messages.ts";
 import type { HouseSettings } from "../../schemas/settings-rubrics.ts";
 import { promptMessages } from "../models/prompts.ts";
+import { type ConfiguredModel, keyed, shownConversation } from "./asking.ts";
 import { LANGUAGE_CODES } from "./language.ts";
 import { fold } from "./measure.ts";
 import { brokenChecks, byPrecedence, fromCheck, ownRules, type Requirement } from "./requirements.ts";
-import { keyed, type Speaking, shownConversation } from "./verdicts.ts";
 
 export const REFERENCE_PROMPT = "rubrics/reference";
 export const CRITERIA_PROMPT = "rubrics/criteria";
@@ -42,7 +42,7 @@ export function isQuoted(quote: string | null, messages: readonly Message[]): bo
 
 /** A draft that breaks a check is sent back once: models miscount, and mend it when they are told. */
 export async function writeReference(
-  { models, model }: Speaking,
+  { models, model }: ConfiguredModel,
   messages: readonly Message[],
   read: readonly Requirement[],
   house: HouseSettings,
@@ -64,7 +64,7 @@ export async function writeReference(
 
 /** Also gives the house rules that the writer says the user's own words have set aside. */
 export async function proposeCriteria(
-  { models, model }: Speaking,
+  { models, model }: ConfiguredModel,
   messages: readonly Message[],
   reference: string,
   read: readonly Requirement[],

@@ -1,12 +1,12 @@
 // Is each criterion that a model wrote atomic, objective and necessary? Code says what it can, and the judge the rest.
 import { z } from "zod";
 import type { Message } from "../../schemas/messages.ts";
+import { askOfEach, type ConfiguredModel, shownConversation } from "./asking.ts";
 import { fold } from "./measure.ts";
 import { meets } from "./meets.ts";
 import { isQuoted, type Proposal } from "./propose.ts";
 import { subjectOf } from "./read/conversation.ts";
 import { flawOf, isSettled, type Requirement } from "./requirements.ts";
-import { askOfEach, type Speaking, shownConversation } from "./verdicts.ts";
 
 export const REVIEW_PROMPT = "rubrics/review";
 
@@ -66,7 +66,7 @@ const FAULTS = [
 ] as const;
 
 export async function reviewCriteria(
-  judge: Speaking,
+  judge: ConfiguredModel,
   messages: readonly Message[],
   reference: string,
   known: readonly Requirement[],

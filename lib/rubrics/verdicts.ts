@@ -3,8 +3,8 @@ import { z } from "zod";
 import type { Criterion, RubricRow } from "../../schemas/datasets.ts";
 import type { Message } from "../../schemas/messages.ts";
 import type { Models } from "../models/models.ts";
-import { promptMessages } from "../models/prompts.ts";
 import { type Reject, unansweredReject } from "../rejects.ts";
+import { askOfEach, type ConfiguredModel, shownConversation } from "./asking.ts";
 import { checkOf, judgeReply } from "./meets.ts";
 
 export const JUDGE_PROMPT = "rubrics/judge";
@@ -16,9 +16,6 @@ export interface Judge {
   model: string | null;
 }
 
-/** A model that is configured. */
-export type Speaking = Judge & { model: string };
-
 export interface Verdict {
   passed: boolean | null;
   /** Where it took a model: JUDGED, or the reject's reason. */
@@ -26,37 +23,10 @@ export interface Verdict {
   reject?: Reject;
 }
 
-/** A conversation as the prompts describe it. */
-export function shownConversation(messages: readonly Message[]): object[] {
-  return messages.map(({ role, content, tool_calls }) => ({ role, content, ...(tool_calls[0] && { tool_calls }) }));
-}
-
-export function keyed<Value>(values: readonly Value[]): Record<string, Value> {
-  return Object.fromEntries(values.map((value, index) => [`c${index + 1}`, value]));
-}
-
-/** One answer for each criterion, in order. Each has a required key of its own, so that none can be left out. */
-export async function askOfEach<Answer>(
-  { models, model }: Speaking,
-  prompt: string,
-  data: object,
-  criteria: readonly Pick<Criterion, "source" | "text">[],
-  answer: z.ZodType<Answer>,
-): Promise<Answer[]> {
-  if (criteria.length === 0) return [];
-  const shown = keyed(criteria.map(({ source, text }) => ({ source, text })));
-  const answers = await models.structured(
-    { role: "judge", model, temperature: 0 },
-    promptMessages(prompt, { ...data, criteria: shown }),
-    z.object(keyed(criteria.map(() => answer))),
-  );
-  return Object.keys(shown).map((key) => answers[key]);
-}
-
 const Ruling = z.object({ evidence: z.string(), met: z.boolean() });
 
 export async function unmetByModel<One extends Pick<Criterion, "source" | "text">>(
-  judge: Speaking,
+  judge: ConfiguredModel,
   messages: readonly Message[],
   reply: string,
   criteria: readonly One[],

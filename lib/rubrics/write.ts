@@ -7,6 +7,8 @@ import { promptHash } from "../models/prompts.ts";
 import { stableId } from "../random.ts";
 import type { WorkLog } from "../refresh/work-log.ts";
 import type { Reject } from "../rejects.ts";
+import type { ConfiguredModel } from "./asking.ts";
+import { UNCALIBRATED } from "./calibration.ts";
 import { CRITERIA_PROMPT, proposeCriteria, REFERENCE_PROMPT, writeReference } from "./propose.ts";
 import {
   brokenChecks,
@@ -18,7 +20,7 @@ import {
 } from "./requirements.ts";
 import { type Dropped, REVIEW_PROMPT, reviewCriteria } from "./review.ts";
 import { rubricCast } from "./settings.ts";
-import { JUDGE_PROMPT, type Speaking, unmetByModel } from "./verdicts.ts";
+import { JUDGE_PROMPT, unmetByModel } from "./verdicts.ts";
 
 /** Raise it with any change to the code that could give a prompt another rubric, so that the next run writes anew. */
 const VERSION = 1;
@@ -53,7 +55,7 @@ export function duePrompts(prompts: readonly PromptRow[], log: WorkLog, settings
 
 export function rubricRow(prompt: PromptRow, { reference, criteria, teacher, prompt_hash }: Written): RubricRow {
   const source = { id: rubricId(prompt), dataset: "rubrics", prompt_id: prompt.id, messages: prompt.messages };
-  return { ...source, reference, criteria, teacher, passes: null, kept: null, calibrated_on: null, prompt_hash };
+  return { ...source, reference, criteria, teacher, ...UNCALIBRATED, prompt_hash };
 }
 
 function refusal(prompt: PromptRow, reason: string, culprits: readonly Requirement[] = []): Reject {
@@ -87,7 +89,12 @@ interface Draft {
 }
 
 /** Stops before each call at which code can already tell that the prompt will be rejected. */
-async function withWriter(writer: Speaking, judge: Speaking, house: HouseSettings, given: Draft): Promise<Draft> {
+async function withWriter(
+  writer: ConfiguredModel,
+  judge: ConfiguredModel,
+  house: HouseSettings,
+  given: Draft,
+): Promise<Draft> {
   const { messages } = given.prompt;
   const hopeless = unanswerable(given.prompt, given.all);
   if (hopeless) return { ...given, fault: hopeless };
@@ -103,7 +110,7 @@ async function withWriter(writer: Speaking, judge: Speaking, house: HouseSetting
   return { prompt, all: byPrecedence([...known, ...sound]), dropped: [...overridden, ...dropped] };
 }
 
-async function withReferenceJudged(judge: Speaking, draft: Draft): Promise<Draft> {
+async function withReferenceJudged(judge: ConfiguredModel, draft: Draft): Promise<Draft> {
   const { prompt } = draft;
   if (prompt.reference === null) return draft;
   const sentences = draft.all.filter(({ check }) => !check);

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { range } from "../../lib/collections.ts";
 import { draw, type Status } from "../../lib/mixing/draw.ts";
 import { annotatorCalls } from "../../lib/mixing/estimate.ts";
-import type { Task } from "../../lib/mixing/scenes.ts";
+import type { Task } from "../../lib/mixing/tasks.ts";
 import { taskId, weighted } from "../../lib/mixing/tasks.ts";
 import { uniform } from "../../lib/random.ts";
 import { Settings } from "../../schemas/settings.ts";

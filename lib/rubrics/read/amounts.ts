@@ -21,6 +21,7 @@ export const AMOUNT = `(?<amount>${NUMBER}(?:(?: ?[-–] ?| to | or |(?<=between
 const NOT = "(?:\\b(?:no|not|never|nothing|without|cannot|avoid)|n['’]t)(?: \\w+){0,4}?";
 const ABOVE = "(?:(?:more|longer|greater) than|over|above|exceed(?:ing)?)";
 const BELOW = "(?:(?:less|fewer|shorter) than|under|below)";
+const COMPARISON = pattern(`(?:${ABOVE}|${BELOW}) $`);
 const atLeast = (min: number): Bounds => ({ min, max: null });
 const atMost = (max: number): Bounds => ({ min: 0, max });
 
@@ -57,11 +58,11 @@ export function readAmount(before: string, amount: string, after: string): (Boun
 
 /** "… at least 3 times", "… twice", anywhere in the text. `lead` is the clause before that text. */
 export function readTimes(lead: string, text: string): Bounds | undefined {
-  const found = [...text.matchAll(pattern(`${AMOUNT}(?: times?\\b|(?<=once|twice))`, "gi"))][0];
+  const found = pattern(`${AMOUNT}(?: times?\\b|(?<=once|twice))`).exec(text);
   if (!found?.groups) return undefined;
   const before = text.slice(0, found.index);
-  const negation = pattern(`${NOT} $`).test(lead) && pattern(`(?:${ABOVE}|${BELOW}) $`).test(before);
-  const relation = negation ? before.replace(pattern(`(?:${ABOVE}|${BELOW}) $`), "not $&") : before;
+  const negation = pattern(`${NOT} $`).test(lead) && COMPARISON.test(before);
+  const relation = negation ? before.replace(COMPARISON, "not $&") : before;
   const amount = readAmount(relation, found.groups.amount, text.slice(found.index + found[0].length));
   return amount && { min: amount.min, max: amount.max };
 }
