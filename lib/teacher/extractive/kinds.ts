@@ -11,7 +11,7 @@ const PEOPLE = wordSet(`actor actress director producer screenwriter writer auth
   driver cyclist swimmer king queen prince princess duke duchess count countess emperor empress nobleman noblewoman
   noble aristocrat peer monarch ruler consort knight landowner courtier priest bishop monk saint leader personality
   publisher performer entertainer choreographer illustrator cartoonist researcher socialite commander
-  supervisor operator songwriter lyricist bassist vocalist moviemaker comedienne`);
+  supervisor operator lyricist bassist vocalist moviemaker comedienne`);
 const PLACES = wordSet(`town village city port hamlet settlement community municipality commune suburb neighborhood
   neighbourhood borough parish district county province region state country island river lake mountain valley park
   township capital territory locality peninsula tributary kingdom republic prefecture department`);

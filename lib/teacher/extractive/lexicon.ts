@@ -42,6 +42,10 @@ export const PASSIVES = wordSet(`born written known located situated based headq
 export const POSTPOSITIVES = wordSet(`native endemic famous notable active responsible popular available adjacent close
   similar best better most well just north south east west northeast northwest southeast southwest due prior aka`);
 
+export function isJoiner(word: string): boolean {
+  return word === "," || word === "and";
+}
+
 export function isAdverb(word: string): boolean {
   return (
     ADVERBS.has(word) ||

@@ -16,8 +16,7 @@ export interface Mention {
 }
 
 const MOST_RELATION_WORDS = 7;
-const { PREPOSITIONS } = lexicon;
-const isJoiner = (text: string): boolean => text === "," || text === "and";
+const { PREPOSITIONS, isJoiner } = lexicon;
 
 function withoutDates(tokens: readonly Token[]): Token[] {
   const opensDate = (index: number): boolean =>

@@ -14,7 +14,7 @@ export interface Predicate {
 /** Whether a verb phrase starts with a finite verb, with a participle after a noun, or after "and". */
 export type Opening = "finite" | "participle" | "conjunct";
 
-const { AUXILIARIES, PREPOSITIONS, isAdverb, isParticiple, isVerb } = lexicon;
+const { AUXILIARIES, PREPOSITIONS, isAdverb, isJoiner, isParticiple, isVerb } = lexicon;
 const GERUNDS = new Map([
   ["starring", "stars"],
   ["featuring", "features"],
@@ -26,7 +26,6 @@ function skip(tokens: readonly Token[], start: number, skipped: (text: string) =
   return index;
 }
 
-const isJoiner = (text: string): boolean => text === "," || text === "and";
 const opensVerbPhrase = (text: string): boolean => isVerb(text) || GERUNDS.has(text);
 
 /** The end of "was written, produced and directed", which starts at `start`. */
@@ -94,14 +93,8 @@ export function readComplement(tokens: readonly Token[], start: number): Omit<Pr
   const end = stop < 0 ? tokens.length : stop;
   const complement = tokens.slice(start, end);
   const pause = textAt(tokens, end);
-  const newVerb =
-    isJoiner(pause) &&
-    opensVerbPhrase(
-      textAt(
-        tokens,
-        skip(tokens, end, (text) => isJoiner(text) || isAdverb(text)),
-      ),
-    );
+  const afterPause = skip(tokens, end, (text) => isJoiner(text) || isAdverb(text));
+  const newVerb = isJoiner(pause) && opensVerbPhrase(textAt(tokens, afterPause));
   const whole = /^[.;]?$/.test(pause) || newVerb || (pause === "," && complement.at(-1)?.kind === "date");
   // In "directed by Ann Lee and Bo Ek wrote it", the last name is the next clause's subject.
   const joiner = complement.findLastIndex(({ text }) => isJoiner(text));

@@ -31,7 +31,7 @@ const EXPECTED_WORDS: [RegExp, RegExp][] = [
   [/^appeared in$/, /film|series|show|sitcom|drama|comedy|play|musical/],
   [/single from$/, /^[^.]*album/],
 ];
-const RANK =
+const RANK_OR_SUFFIX =
   /^(?:\d\w+|King|Queen|Prince|Princess|Duke|Duchess|Count|Countess|Earl|Baron|Lord|Elector|Margrave|Landgrave|Emperor|Jr|Sr)\b/;
 const COMPASS = /^(?:north|south|east|west|central)/;
 const RELATIVE = new RegExp(`^(?:${KIN}|cousin|debutant)$`);
@@ -104,7 +104,7 @@ export function senseFits(source: Article, mention: Mention, quote: string, targ
   if (kind === "work" ? !mention.quoted && mention.role === "" : mention.quoted) return false;
   // "Holland (surname)" is not what a bare "Holland" means.
   if (kind === "thing" && title.endsWith(")") && mention.role === "") return false;
-  const narrowed = kind === "place" || RANK.test(mention.qualifier);
+  const narrowed = kind === "place" || RANK_OR_SUFFIX.test(mention.qualifier);
   if (narrowed && mention.qualifier !== "" && !`${title} ${target.text}`.includes(mention.qualifier)) return false;
   const knownBack = target.text.includes(source.subject.names[0]);
   if (kind === "person" && !mention.name.includes(" ") && !knownBack && title !== mention.name) return false;

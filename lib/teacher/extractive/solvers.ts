@@ -60,11 +60,8 @@ export function* backtrackingSolver(request: string): Script {
     const phrase = withName(span, inner);
     const hits = yield keywords(phrase).join(" ");
     const plausible = hits.filter((hit) => wordCoverage(span, hit.snippet) >= LEAST_COVERAGE);
-    for (const hit of ranked(
-      plausible,
-      inner,
-      (hit) => 1 + pairCoverage(phrase, hit.snippet) + opensAs(span, hit),
-    ).slice(0, 2)) {
+    const best = ranked(plausible, inner, (hit) => 1 + pairCoverage(phrase, hit.snippet) + opensAs(span, hit));
+    for (const hit of best.slice(0, 2)) {
       const answer = yield* follow(outer, hit);
       if (answer) return answer;
     }
