@@ -11,6 +11,7 @@ import { rubricCast } from "../../lib/rubrics/settings.ts";
 import { JUDGE_PROMPT, JUDGED } from "../../lib/rubrics/verdicts.ts";
 import { publishOutput, shownInSft } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
+import { sortedBy } from "../../lib/sorted-by.ts";
 import type { RubricRow } from "../../schemas/datasets.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { announceBatches, batchOf, collectBatches } from "../run/batches.ts";
@@ -46,10 +47,8 @@ async function dueRubrics(run: Run, examinee: Examinee): Promise<RubricRow[]> {
   }
   const [log, recipeOf] = [await WorkLog.of(run, "calibration"), recipes(run, examinee)];
   // Drawn by their ids alone, so that the draw holds from night to night.
-  const ranked = rows
-    .map((row) => ({ row, rank: uniform(seed, "calibration", row.id) }))
-    .sort((a, b) => a.rank - b.rank);
-  return ranked.slice(0, most).flatMap(({ row }) => (log.standing(row.id, recipeOf(row)) ? [] : [row]));
+  const ranked = sortedBy(rows, ({ id }) => uniform(seed, "calibration", id));
+  return ranked.slice(0, most).filter((row) => !log.standing(row.id, recipeOf(row)));
 }
 
 export async function planCalibration(_: Dependencies, run: Run): Promise<{ batches: number; onDevice: boolean }> {

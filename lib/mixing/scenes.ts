@@ -4,6 +4,7 @@ import type { Behaviour } from "../../schemas/settings-mix.ts";
 import type { Hit } from "../agent/harness.ts";
 import { uniform } from "../random.ts";
 import { detectLanguage } from "../rubrics/language.ts";
+import { sortedBy } from "../sorted-by.ts";
 import type { Annotator, Ask } from "./annotator.ts";
 import type { Expected } from "./faults.ts";
 import { goldsOf, mentions, namesOf } from "./gold.ts";
@@ -49,9 +50,9 @@ const conversation: Scene = async (annotator, { question }) => {
 const noTools: Scene = async (annotator, { question }) => {
   const { id, chain } = question;
   const withNotes = chain.length > 0 && uniform("notes", id) < 0.5;
-  const notes = chain
-    .toSorted((left, right) => uniform("note", id, left.entity) - uniform("note", id, right.entity))
-    .map(({ entity, quote }) => `${entity}: ${quote}`);
+  const notes = sortedBy(chain, ({ entity }) => uniform("note", id, entity)).map(
+    ({ entity, quote }) => `${entity}: ${quote}`,
+  );
   const text = withNotes ? `${notes.join("\n")}\n\n${question.question}` : question.question;
   const agent = annotator.withoutTools(question, withNotes);
   return [{ text, agent, ...answering(question), ending: withNotes ? "answer" : "either", mostSearches: 0 }];

@@ -5,6 +5,7 @@ import { Behaviour } from "../../schemas/settings-mix.ts";
 import { normalizeAnswer } from "../agent/grader.ts";
 import { splitOf } from "../questions/split.ts";
 import { type RandomKey, shuffled, uniform } from "../random.ts";
+import { sortedBy } from "../sorted-by.ts";
 import { goldsOf, namesOf } from "./gold.ts";
 
 /** One trajectory to write. */
@@ -22,10 +23,7 @@ export const taskId = ({ behaviour, question }: Task): string => `${behaviour}/$
 
 /** No item's place among the others depends on which others there are. */
 function byHash<Item>(items: readonly Item[], idOf: (item: Item) => string, ...key: RandomKey): Item[] {
-  return items
-    .map((item) => ({ item, rank: uniform(...key, idOf(item)) }))
-    .sort((left, right) => left.rank - right.rank)
-    .map(({ item }) => item);
+  return sortedBy(items, (item) => uniform(...key, idOf(item)));
 }
 
 export function inDrawOrder<Row extends { id: string }>(

@@ -6,6 +6,7 @@ import { normalizeAnswer } from "../agent/grader.ts";
 import { uniform } from "../random.ts";
 import { type StageResult, sift } from "../rejects.ts";
 import { words } from "../search/words.ts";
+import { sortedBy } from "../sorted-by.ts";
 import { holdsName } from "./names.ts";
 import { dropDuplicates, dropOverlaps } from "./overlap.ts";
 import { formatCopies, questionId } from "./row.ts";
@@ -23,17 +24,13 @@ function flaw({ question, answer }: QuestionRow, heldOut: ReadonlySet<string>): 
 /** Each set gives an equal share while it lasts. */
 function drawEvenly(rows: readonly QuestionRow[], size: number, seed: number): QuestionRow[] {
   const drawn = new Map<string, number>();
-  return rows
-    .map((row) => ({ row, rank: uniform("baseline", seed, row.dataset, row.id) }))
-    .sort((left, right) => left.rank - right.rank)
-    .map(({ row }) => {
-      const turn = drawn.get(row.dataset) ?? 0;
-      drawn.set(row.dataset, turn + 1);
-      return { row, turn };
-    })
-    .sort((left, right) => left.turn - right.turn)
-    .slice(0, size)
-    .map(({ row }) => row);
+  function nextTurn({ dataset }: QuestionRow): number {
+    const turn = drawn.get(dataset) ?? 0;
+    drawn.set(dataset, turn + 1);
+    return turn;
+  }
+  const ranked = sortedBy(rows, ({ dataset, id }) => uniform("baseline", seed, dataset, id));
+  return sortedBy(ranked, nextTurn).slice(0, size);
 }
 
 export interface BaselineInputs {

@@ -1,6 +1,7 @@
 import { sum } from "../collections.ts";
 import { uniform } from "../random.ts";
 import { type StageResult, sift } from "../rejects.ts";
+import { sortedBy } from "../sorted-by.ts";
 import type { Entity, Known, Statement } from "../teacher/teacher.ts";
 import { clauseOf, hasRival, leadsTo, onePassageAnswers } from "./checks.ts";
 import { hintsAtName, holdsName } from "./names.ts";
@@ -71,7 +72,7 @@ async function extend(
     Number(statement.lastResort ?? false) +
     uniform("statement", context.seed, entity.title, statement.predicate, statement.object ?? "");
   let reason: RejectReason = "no_closing_fact";
-  for (const statement of usable.toSorted((left, right) => order(left) - order(right)).slice(0, STATEMENTS_TRIED)) {
+  for (const statement of sortedBy(usable, order).slice(0, STATEMENTS_TRIED)) {
     const step = await singleOut(context, entity, statement, names);
     if (!step) reason = closing ? "no_closing_fact" : "ambiguous_link";
     else if (statement.object === null) {

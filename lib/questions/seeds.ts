@@ -1,6 +1,7 @@
 import { InputError } from "../../schemas/errors.ts";
 import { uniform } from "../random.ts";
 import { type StageResult, sift } from "../rejects.ts";
+import { sortedBy } from "../sorted-by.ts";
 import type { Entity, SeedCandidate } from "../teacher/teacher.ts";
 import { type QuestionContext, RESULTS, type RejectReason } from "./stage.ts";
 
@@ -15,9 +16,7 @@ export function orderSeeds(
         'open by saying what their title is ("X is a…") and that mention each other\'s titles.',
     );
   }
-  return candidates
-    .map(({ query, confirmed }) => ({ query, rank: Number(!confirmed) + uniform("seed order", options.seed, query) }))
-    .sort((left, right) => left.rank - right.rank)
+  return sortedBy(candidates, ({ query, confirmed }) => Number(!confirmed) + uniform("seed order", options.seed, query))
     .slice(0, options.limit ?? undefined)
     .map(({ query }) => query);
 }
