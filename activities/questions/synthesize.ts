@@ -28,7 +28,7 @@ export interface SeedOutcome {
   row: WorkRow;
 }
 
-export async function questionContext(dependencies: Dependencies, run: Run): Promise<QuestionContext> {
+async function questionContext(dependencies: Dependencies, run: Run): Promise<QuestionContext> {
   const { questions: settings, seed } = run.settings;
   return { teacher: await dependencies.teacher(run), search: await dependencies.search(run), settings, seed };
 }

@@ -7,7 +7,7 @@ import { readStored } from "../runs/stored.ts";
 import { perStore } from "./shared.ts";
 
 /** In US dollars. `held` is set aside for requests that are not over. */
-export interface Balance {
+interface Balance {
   spent: number;
   held: number;
 }

@@ -37,7 +37,7 @@ function atCap({ run, dollars }: Hold, cap: Cap, spent: number): Error {
   return new CapReached(`${reached} \`hopsmith resume ${run.id}\` goes on once ${mend}.`);
 }
 
-export class Budget {
+class Budget {
   private readonly waiting = new Set<Waiter<Hold>>();
   private readonly holds = new Set<Hold>();
   private spent = 0;

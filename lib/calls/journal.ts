@@ -59,9 +59,10 @@ export class Journal {
     const key = pageKey(page.id);
     const paid = page.rows.filter(({ cached }) => !cached).length;
     const closes = this.mustClose || paid >= PAID_ROWS_A_PAGE;
-    if (closes) [this.id, this.rows, this.mustClose] = [randomUUID(), [], false];
-    if (closes) ownPages.delete(key);
-    else ownPages.add(key);
+    if (closes) {
+      [this.id, this.rows, this.mustClose] = [randomUUID(), [], false];
+      ownPages.delete(key);
+    } else ownPages.add(key);
     if (paid > 0) await this.lake.store.put(key, encodeStored(page));
     if (!closes) return;
     await closePage(this.lake, page);

@@ -29,7 +29,7 @@ export function checkMoney(
   throw new InputError(`A cap needs a price: under prices, add "${model}": ${price}. ${unlessFree}`);
 }
 
-export interface Uses {
+interface Uses {
   /** Each as ENDPOINT/MODEL. Nulls, for roles that code plays, are passed over. */
   models: readonly (string | null)[];
   search?: Service & { apiKeyEnv?: string | null };

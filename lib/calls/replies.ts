@@ -4,13 +4,16 @@ import type { Store } from "../lake/store.ts";
 import { encodeStored, readStored } from "../runs/stored.ts";
 import type { Call, Usage } from "./calls.ts";
 
-export interface StoredReply<Value> {
+export interface Bought<Value> {
+  value: Value;
+  usage: Usage;
+}
+
+interface StoredReply<Value> extends Bought<Value> {
   model: string;
   request: unknown;
   sample: number;
   storedAt: string;
-  usage: Usage;
-  value: Value;
 }
 
 const DAY_MS = 86_400_000;
@@ -22,7 +25,7 @@ export function replyKey({ model, request, sample = 0 }: Call<unknown>): string 
   return `calls/${hash.slice(0, 2)}/${hash}.json`;
 }
 
-export function stillServes<Value>(reply: StoredReply<Value>, call: Call<Value>): boolean {
+function stillServes<Value>(reply: StoredReply<Value>, call: Call<Value>): boolean {
   const expired = Date.now() - Date.parse(reply.storedAt) >= (call.expireDays ?? Infinity) * DAY_MS;
   return !expired && (call.accepts?.(reply.value) ?? true);
 }
@@ -32,7 +35,7 @@ export async function findOrBuy<Value>(
   store: Store,
   key: string,
   call: Call<Value>,
-  buy: () => Promise<{ value: Value; usage: Usage }>,
+  buy: () => Promise<Bought<Value>>,
 ): Promise<StoredReply<Value>> {
   const earlier = await readStored<StoredReply<Value>>(store, key);
   if (earlier && stillServes(earlier, call)) return earlier;

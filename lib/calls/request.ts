@@ -10,6 +10,7 @@ import type { Journal } from "./journal.ts";
 import { type Limiter, limiterOf } from "./limiter.ts";
 import { checkMoney } from "./preflight.ts";
 import { costOf, NO_USAGE } from "./prices.ts";
+import type { Bought } from "./replies.ts";
 
 /** What one activity's requests share. */
 export interface Session {
@@ -19,11 +20,6 @@ export interface Session {
   stop: AbortController;
   /** What is to be written out as the activity ends. */
   used: Set<{ sync(): Promise<void> }>;
-}
-
-export interface Bought<Value> {
-  value: Value;
-  usage: Usage;
 }
 
 export class TimedOut extends TryAgain {

@@ -4,7 +4,8 @@ import pLimit, { type LimitFunction } from "p-limit";
 import { InputError, Unanswered } from "../../schemas/errors.ts";
 import { type Call, Refused, type Service, TryAgain } from "./calls.ts";
 import { type Limiter, limiterOf } from "./limiter.ts";
-import { type Bought, request, retryAfterMs, type Session, TimedOut } from "./request.ts";
+import type { Bought } from "./replies.ts";
+import { request, retryAfterMs, type Session, TimedOut } from "./request.ts";
 
 const FIRST_BACKOFF_MS = 500;
 const LONGEST_BACKOFF_MS = 30_000;

@@ -14,7 +14,7 @@ import { SCENES } from "./scenes.ts";
 import type { Task } from "./tasks.ts";
 import { Withholding } from "./withhold.ts";
 
-export interface Studio {
+interface Studio {
   annotator: Annotator;
   search: Search;
   agent: HarnessSettings;
@@ -22,7 +22,7 @@ export interface Studio {
 }
 
 /** A row or a reject, with the passages that its searches showed. */
-export type Annotation = { passages: SearchResult[] } & ({ row: SftExampleRow } | { reject: Reject });
+type Annotation = { passages: SearchResult[] } & ({ row: SftExampleRow } | { reject: Reject });
 
 /** The conversation so far. */
 interface Take {

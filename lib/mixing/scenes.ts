@@ -10,7 +10,7 @@ import type { Expected } from "./faults.ts";
 import { goldsOf, mentions, namesOf } from "./gold.ts";
 import type { Task } from "./tasks.ts";
 
-export interface Exchange extends Ask, Expected {
+interface Exchange extends Ask, Expected {
   /** Whether this result of an earlier turn answers it, so that no search is needed. */
   settledBy?(hit: Hit): boolean;
 }

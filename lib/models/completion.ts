@@ -16,9 +16,9 @@ export interface Reply {
 }
 
 const tokens = z.int().min(0);
-const Counted = z.object({
-  usage: z.object({ prompt_tokens: tokens.min(1), completion_tokens: tokens, total_tokens: tokens.nullish() }),
-});
+const Counts = z.object({ prompt_tokens: tokens.min(1), completion_tokens: tokens, total_tokens: tokens.nullish() });
+const Counted = z.object({ usage: Counts });
+const countsIn = (raw: string): z.infer<typeof Counts> | undefined => Counted.safeParse(tolerantJson(raw)).data?.usage;
 
 const Choice = z.object({
   finish_reason: z.string().nullish(),
@@ -44,7 +44,7 @@ export function mostUsage(request: ChatRequest, maxTokens: number): Usage {
 
 /** Undefined where the server does not say. Some count reasoning in the total alone, and charge for it as output. */
 export function usageOf(raw: string): Usage | undefined {
-  const usage = Counted.safeParse(tolerantJson(raw)).data?.usage;
+  const usage = countsIn(raw);
   if (!usage) return undefined;
   const outputTokens = Math.max(usage.completion_tokens, (usage.total_tokens ?? 0) - usage.prompt_tokens);
   return { inputTokens: usage.prompt_tokens, outputTokens };
@@ -52,7 +52,7 @@ export function usageOf(raw: string): Usage | undefined {
 
 /** The counts give away a server that silently drops the token limit, or part of the prompt. */
 export function checkCounts(raw: string, endpoint: Endpoint, request: ChatRequest, maxTokens: number): void {
-  const usage = Counted.safeParse(tolerantJson(raw)).data?.usage;
+  const usage = countsIn(raw);
   if (!usage) return;
   if (usage.completion_tokens > 1.1 * maxTokens + 16) {
     throw new InputError(
@@ -95,16 +95,17 @@ export function readReply(raw: string, asItComes = false): Reply {
   const parts = Array.isArray(message.content) ? message.content : [{ type: "text", text: message.content }];
   const written = parts.map(({ type, text }) => (type === "text" ? (text ?? "") : "")).join("");
   const content = withoutThinking(written);
-  if (finish_reason === "length") throw new CutOff(content, written || raw, usageOf(raw));
+  const usage = usageOf(raw);
+  if (finish_reason === "length") throw new CutOff(content, written || raw, usage);
   if (finish_reason === "content_filter" || message.refusal) {
-    if (asItComes) return { content: message.refusal ?? "", toolCalls: [], usage: usageOf(raw) };
+    if (asItComes) return { content: message.refusal ?? "", toolCalls: [], usage };
     throw new Unanswered("invalid_reply", "The model or its filter refused to reply.", raw);
   }
   const toolCalls = (message.tool_calls ?? []).map(({ function: { name, arguments: given } }) => ({
     name,
     arguments: typeof given === "string" ? given : JSON.stringify(given),
   }));
-  if (content || toolCalls.length > 0 || asItComes) return { content, toolCalls, usage: usageOf(raw) };
+  if (content || toolCalls.length > 0 || asItComes) return { content, toolCalls, usage };
   const reasoned = written.trim() || message.reasoning || message.reasoning_content;
   throw new Unanswered("invalid_reply", reasoned ? "The reply is only reasoning." : "The reply is empty.", raw);
 }

@@ -33,7 +33,7 @@ function drawEvenly(rows: readonly QuestionRow[], size: number, seed: number): Q
   return sortedBy(ranked, nextTurn).slice(0, size);
 }
 
-export interface BaselineInputs {
+interface BaselineInputs {
   imported: readonly QuestionRow[];
   synthesized: readonly QuestionRow[];
   evaluated: readonly QuestionRow[];

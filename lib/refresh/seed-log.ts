@@ -11,7 +11,7 @@ import { pageOf } from "../teacher/teacher.ts";
 import { teacherVersion } from "../teacher/version.ts";
 import { isTransient, KEPT, type WorkLog, workRow } from "./work-log.ts";
 
-export interface SeedResult {
+interface SeedResult {
   questions: QuestionRow[];
   draft: Draft | null;
   /** The web results that the question quotes. */

@@ -18,7 +18,7 @@ const DAY_MS = 86_400_000;
 /** These say nothing of the item, so the next run tries it again. */
 export const isTransient = (outcome: string): boolean => outcome === "unavailable" || outcome === "cap_reached";
 
-export function evidenceOf({ documentId, title, text }: SearchResult): Evidence {
+function evidenceOf({ documentId, title, text }: SearchResult): Evidence {
   return { document_id: documentId, hash: stableId(title, text) };
 }
 
@@ -41,7 +41,7 @@ export function searchedIn({ provider }: Settings["search"], corpus: string | un
 }
 
 /** The passages of the corpus by id. On the web there are none: a stored result outlives its page. */
-export type Corpus = ReadonlyMap<string, SearchResult> | undefined;
+type Corpus = ReadonlyMap<string, SearchResult> | undefined;
 
 export function corpusOf({ search }: Settings, documents: readonly DocumentRow[]): Corpus {
   return search.provider === "corpus" ? new Map(documents.map((row) => [row.id, passageOf(row)])) : undefined;
@@ -104,7 +104,7 @@ export class WorkLog {
   }
 }
 
-export interface Work {
+interface Work {
   id: string;
   recipe: string;
   outcome: string;

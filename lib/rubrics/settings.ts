@@ -11,8 +11,7 @@ import type { Run } from "../runs/run.ts";
 import { languageName } from "./language.ts";
 import { clashing, flawOf, ownRules } from "./requirements.ts";
 
-export type CalibrationTarget =
-  { kind: "endpoint"; model: string } | { kind: "checkpoint"; run: string; name: ModelName };
+type CalibrationTarget = { kind: "endpoint"; model: string } | { kind: "checkpoint"; run: string; name: ModelName };
 
 /** Reads rubrics.calibrateWith. */
 export function calibrationTarget(setting: string): CalibrationTarget {

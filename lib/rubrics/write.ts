@@ -28,7 +28,7 @@ const VERSION = 1;
 type WritingSettings = Pick<Settings, "teacher" | "rubrics">;
 
 /** What a rubric adds to its prompt. */
-export type Written = Pick<RubricRow, "reference" | "criteria" | "teacher" | "prompt_hash">;
+type Written = Pick<RubricRow, "reference" | "criteria" | "teacher" | "prompt_hash">;
 
 export interface Writing {
   outcome: Written | Reject;

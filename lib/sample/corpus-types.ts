@@ -1,13 +1,13 @@
 // What the sample encyclopaedia says about each type of entity.
 export type EntityType = "person" | "town" | "book" | "company" | "ship" | "school";
 
-export interface Relation {
+interface Relation {
   /** Stands between the subject and the other entity's name. */
   phrase: string;
   to: EntityType;
 }
 
-export interface TypeProfile {
+interface TypeProfile {
   /** Entities of this type, in every 12. */
   weight: number;
   nouns: string[];

@@ -3,7 +3,7 @@ import type { Check, Unit } from "../../../schemas/checks.ts";
 import { AMOUNT, readAmount, readTimes } from "./amounts.ts";
 import { type Clause, isAboutAPart, isNegated, pattern, textAfter, textBefore } from "./clauses.ts";
 
-export const CAPITAL_WORDS =
+const CAPITAL_WORDS =
   "(?:(?:words?|phrases?)(?: (?:or|and) \\w+)? (?:(?:that are |to be |written |should be )*(?:in|with) )?(?:all[ -])?(?:capital|caps|upper ?case)\\w*|(?:all[ -])?(?:caps?|capital\\w*|upper ?case)(?: letter)? words?)";
 const HIGHLIGHTING = /highlight|italic|\bbold/i;
 

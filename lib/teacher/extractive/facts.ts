@@ -5,7 +5,7 @@ import type { Predicate } from "./predicates.ts";
 import { wordedRelation } from "./relations.ts";
 import { render, tokenize } from "./tokens.ts";
 
-export interface Fact {
+interface Fact {
   text: string;
   /** It holds a day, a title, a count or a full name, where a weak one holds a year or a long name at most. */
   strong: boolean;

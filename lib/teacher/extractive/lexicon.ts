@@ -21,14 +21,14 @@ export const ANAPHORS = wordSet(`this these those there then they them he she it
   following next instead thus respectively now today currently recently here still`);
 /** Adverbs that can be dropped without changing a fact. */
 export const IDLE_ADVERBS = wordSet("also later then subsequently currently now eventually still perhaps today");
-export const ADVERBS = wordSet("best well most first often once better long");
+const ADVERBS = wordSet("best well most first often once better long");
 export const POSSESSIVES = wordSet("his her its their");
 
-export const IRREGULAR_PARTICIPLES = wordSet(`born written known made built held set shot sung led sold found drawn
+const IRREGULAR_PARTICIPLES = wordSet(`born written known made built held set shot sung led sold found drawn
   given taken run won grown chosen shown bought brought taught rebuilt spoken begun kept lost sent seen cut`);
 export const IRREGULAR_PASTS = wordSet(`wrote became began took gave ran sang sank grew drew went came fought left met
   spent rose fell flew spoke stood won made built held led sold bought taught lost sent kept brought`);
-export const PRESENT_VERBS = wordSet(`stars features lies flows serves lives works plays runs owns operates contains
+const PRESENT_VERBS = wordSet(`stars features lies flows serves lives works plays runs owns operates contains
   tells follows competes belongs sells makes produces publishes teaches holds hosts represents borders covers`);
 /** Past forms that are active even where a preposition follows. */
 export const INTRANSITIVES = wordSet(`died served worked lived played moved appeared competed studied graduated

@@ -12,7 +12,7 @@ export interface Predicate {
 }
 
 /** Whether a verb phrase starts with a finite verb, with a participle after a noun, or after "and". */
-export type Opening = "finite" | "participle" | "conjunct";
+type Opening = "finite" | "participle" | "conjunct";
 
 const { AUXILIARIES, PREPOSITIONS, isAdverb, isJoiner, isParticiple, isVerb } = lexicon;
 const GERUNDS = new Map([
