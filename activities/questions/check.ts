@@ -6,7 +6,7 @@ import { SYNTHESIZED } from "../../schemas/settings.ts";
 import type { Dependencies } from "../dependencies.ts";
 
 async function checkGrpo(run: Run): Promise<void> {
-  const { questions, validation } = run.plan.settings.grpo;
+  const { questions, validation } = run.settings.grpo;
   for (const name of questions) {
     if ((await trainingQuestions(run, name)).length === 0)
       throw new InputError(
@@ -18,7 +18,7 @@ async function checkGrpo(run: Run): Promise<void> {
 }
 
 async function checkEvaluation(run: Run): Promise<void> {
-  const { benchmarks, guardrails } = run.plan.settings.eval;
+  const { benchmarks, guardrails } = run.settings.eval;
   if (benchmarks.includes(SYNTHESIZED) && (await benchmarkQuestions(run, SYNTHESIZED)).length === 0) {
     throw new InputError(
       "No question is held out for evaluation. Start a new run with a higher --limit or questions.testShare.",
