@@ -3,3 +3,11 @@ export interface Benchmark {
   flags: readonly string[];
   run(flags: readonly string[]): Promise<{ passed: boolean } & Record<string, unknown>>;
 }
+
+export const flagsFor = (parts: readonly string[]): string[] => parts.map((part) => `--${part}`);
+
+/** The parts that the flags name, or all where they name none. */
+export function chosenParts(parts: readonly string[], flags: readonly string[]): readonly string[] {
+  const named = parts.filter((part) => flags.includes(`--${part}`));
+  return named.length > 0 ? named : parts;
+}

@@ -15,6 +15,13 @@ export async function hopsmith<T>(folder: string, ...args: string[]): Promise<T>
   return JSON.parse(stdout);
 }
 
+export function setFlags(changes: Record<string, unknown>): string[] {
+  return Object.entries(changes).flatMap(([key, value]) => [
+    "--set",
+    `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`,
+  ]);
+}
+
 /** Resolves once the worker polls, with the function that stops it. */
 export async function startWorker(folder: string, ...args: string[]): Promise<() => Promise<void>> {
   await mkdir(folder, { recursive: true });

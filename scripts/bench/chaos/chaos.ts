@@ -85,7 +85,7 @@ async function timeRecoveries(trial: Trial): Promise<number[]> {
   return seconds;
 }
 
-export async function measureChaos(isShort: boolean): ReturnType<Benchmark["run"]> {
+async function measureChaos(isShort: boolean): ReturnType<Benchmark["run"]> {
   const { size, leastFaults, rounds } = isShort ? SHORT : FULL;
   return withRig(async (rig) => {
     const calm = await play(rig, size, HEARTBEAT_SECONDS, async () => undefined);

@@ -7,9 +7,9 @@ import { generateSampleCorpus } from "../../../lib/sample/corpus.ts";
 import { openBm25 } from "../../../lib/search/bm25.ts";
 import { extractiveTeacher } from "../../../lib/teacher/extractive/teacher.ts";
 import { ensureTemporal, stopTemporal } from "../../../workers/embedded/temporal.ts";
-import { writeCorpus } from "../data/nights.ts";
 import { standIn } from "../data/stand-in.ts";
 import { type Minio, startMinio } from "../minio.ts";
+import { writeCorpus } from "../project.ts";
 import { ModelServer } from "./model-server.ts";
 import { type LogLine, WorkerProcess } from "./worker-process.ts";
 

@@ -2,10 +2,7 @@
 import { type ChildProcess, execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import type { Readable } from "node:stream";
-import { stringify } from "yaml";
 import { type Lake, openLake } from "../../../lib/lake/lake.ts";
 import { queryLake } from "../../../lib/lake/query.ts";
 import { VIEWS } from "../../../lib/lake/views.ts";
@@ -18,6 +15,7 @@ import { type Pending, pendingWork } from "../../launch/pending.ts";
 import { findWorkflow } from "../../launch/workflow.ts";
 import { BIN } from "../command-line.ts";
 import { STAND_IN_MIX } from "../data/stand-in.ts";
+import { writeSettings } from "../project.ts";
 import type { Rig } from "./rig.ts";
 
 const ID = "chaos";
@@ -60,7 +58,7 @@ export class Trial {
   /** With no `heartbeatSeconds`, the default applies. */
   static async start(rig: Rig, size: Size, heartbeatSeconds?: number): Promise<Trial> {
     const lake = { url: `s3://${rig.minio.bucket}/${randomUUID()}`, endpoint: rig.minio.endpoint, region: null };
-    await writeFile(join(rig.folder, "hopsmith.yaml"), stringify({ ...settingsOf(rig, size, heartbeatSeconds), lake }));
+    await writeSettings(rig.folder, { ...settingsOf(rig, size, heartbeatSeconds), lake });
     rig.finished.length = 0;
     rig.model.served.clear();
     const trial = new Trial(rig, await openLake(lake, rig.folder));

@@ -6,7 +6,7 @@ import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Reply, Request } from "./stand-in.ts";
 
-export const REPLY_MS = 500;
+const REPLY_MS = 500;
 export const CAPACITY = 64;
 
 export interface Load {

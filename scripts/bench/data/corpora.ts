@@ -4,7 +4,8 @@ import { readCorpus } from "../../../lib/import/corpus.ts";
 import type { DocumentRow, QuestionRow } from "../../../schemas/datasets.ts";
 import { SAMPLE } from "../../../schemas/settings.ts";
 import { hopsmith } from "../command-line.ts";
-import { edited, inScratchFolder, type Night, refresh, writeCorpus } from "./nights.ts";
+import { inScratchProject, writeCorpus } from "../project.ts";
+import { edited, type Night, refresh } from "./nights.ts";
 import { drawQuestions, type QuestionFigures, questionFigures, sampleUniqueness } from "./quality.ts";
 
 const QUESTIONS_TO_READ = 50;
@@ -23,7 +24,7 @@ const questionsIn = (folder: string): Promise<QuestionRow[]> => hopsmith(folder,
 
 export function measureNights(documents: readonly DocumentRow[], draws: boolean): Promise<Nights> {
   const rows = documents.map(({ id, title, text }) => ({ id, title, text }));
-  return inScratchFolder(async (folder) => {
+  return inScratchProject(async (folder) => {
     const corpus = await writeCorpus(folder, rows);
     const first = await refresh(folder, corpus);
     const questions = await questionsIn(folder);
@@ -35,7 +36,7 @@ export function measureNights(documents: readonly DocumentRow[], draws: boolean)
 }
 
 export function measureSample(): Promise<{ questions: number; unique: number }> {
-  return inScratchFolder(async (folder) => {
+  return inScratchProject(async (folder) => {
     await refresh(folder, SAMPLE);
     const questions = await questionsIn(folder);
     return { questions: questions.filter(({ format }) => format === null).length, unique: sampleUniqueness(questions) };

@@ -1,6 +1,6 @@
 // The data factory's yield, quality, cost of a repeat, and use of an endpoint.
 import { cpus } from "node:os";
-import type { Benchmark } from "../benchmark.ts";
+import { type Benchmark, chosenParts, flagsFor } from "../benchmark.ts";
 import { publicFile } from "../public-data.ts";
 import { documentsIn, measureNights, measureSample, type Nights } from "./corpora.ts";
 import { measureEndpoint } from "./endpoint.ts";
@@ -60,12 +60,11 @@ const PARTS: Record<string, Part> = {
 
 export const data: Benchmark = {
   summary: "Yield and quality of questions, the cost of a repeated refresh, rubrics, an endpoint's load, and indexing",
-  flags: [...Object.keys(PARTS).map((name) => `--${name}`), "--draw"],
+  flags: [...flagsFor(Object.keys(PARTS)), "--draw"],
   async run(flags) {
-    const chosen = Object.keys(PARTS).filter((name) => flags.includes(`--${name}`));
     const results: Record<string, object> = {};
     const missed: string[] = [];
-    for (const name of chosen.length > 0 ? chosen : Object.keys(PARTS)) {
+    for (const name of chosenParts(Object.keys(PARTS), flags)) {
       const { figures, targets } = await PARTS[name](flags);
       console.error(`${name}: ${JSON.stringify(figures)}`);
       results[name] = figures;

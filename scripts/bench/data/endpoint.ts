@@ -1,12 +1,10 @@
 // Refreshes with the model teacher, against a server of fixed speed and capacity.
-import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
-import { stringify } from "yaml";
 import { generateSampleCorpus } from "../../../lib/sample/corpus.ts";
 import { openBm25 } from "../../../lib/search/bm25.ts";
 import { extractiveTeacher } from "../../../lib/teacher/extractive/teacher.ts";
+import { inScratchProject, writeCorpus, writeSettings } from "../project.ts";
 import { CAPACITY, type Load, startBusyServer } from "./busy-server.ts";
-import { edited, inScratchFolder, type Night, refresh, writeCorpus } from "./nights.ts";
+import { edited, type Night, refresh } from "./nights.ts";
 import { STAND_IN_MIX, standIn } from "./stand-in.ts";
 
 export interface EndpointFigures extends Load {
@@ -26,8 +24,8 @@ export async function measureEndpoint(): Promise<EndpointFigures> {
     questions: { minSources: 1 },
     mix: STAND_IN_MIX,
   };
-  return inScratchFolder(async (folder) => {
-    await writeFile(join(folder, "hopsmith.yaml"), stringify(settings));
+  return inScratchProject(async (folder) => {
+    await writeSettings(folder, settings);
     const corpus = await writeCorpus(folder, documents);
     const first = await refresh(folder, corpus);
     const load = server.load();

@@ -4,6 +4,7 @@ import { shuffled } from "../../../lib/random.ts";
 import { openBm25 } from "../../../lib/search/bm25.ts";
 import { words } from "../../../lib/search/words.ts";
 import type { DocumentRow } from "../../../schemas/datasets.ts";
+import { median } from "../timing.ts";
 
 const GROWTH = 10;
 const MOST_RATIO = 12;
@@ -40,7 +41,7 @@ function wordCounts(documents: readonly DocumentRow[]): Map<string, number> {
  * Copies in which the rarest words are spelled anew. By Heaps' law the vocabulary grows as a power of the size: here,
  * the power by which it grows from a tenth of the corpus to the whole.
  */
-export function enlarge(documents: readonly DocumentRow[]): DocumentRow[] {
+function enlarge(documents: readonly DocumentRow[]): DocumentRow[] {
   const counts = wordCounts(documents);
   const part = shuffled(documents, "indexing").slice(0, Math.ceil(documents.length / GROWTH));
   const power = Math.log(counts.size / wordCounts(part).size) / Math.log(GROWTH);
@@ -69,10 +70,9 @@ async function timeIndexing(documents: readonly DocumentRow[]): Promise<Timing> 
 }
 
 function figures(documents: readonly DocumentRow[], timings: readonly Timing[]): CorpusFigures {
-  const median = (key: keyof Timing): number =>
-    timings.map((timing) => timing[key]).sort((left, right) => left - right)[Math.floor(timings.length / 2)];
+  const middle = (key: keyof Timing): number => median(timings.map((timing) => timing[key]));
   const size = { documents: documents.length, vocabulary: wordCounts(documents).size };
-  return { ...size, seconds: median("seconds"), cpuSeconds: median("cpuSeconds") };
+  return { ...size, seconds: middle("seconds"), cpuSeconds: middle("cpuSeconds") };
 }
 
 /** The two corpora take turns. Each has one run to warm up, and then the median of `runs`. */

@@ -2,7 +2,6 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { stringify } from "yaml";
 import { range, sum } from "../../../lib/collections.ts";
 import { openLake } from "../../../lib/lake/lake.ts";
 import { shuffled } from "../../../lib/random.ts";
@@ -14,9 +13,10 @@ import { LakeSettings } from "../../../schemas/settings-data.ts";
 import { EMBEDDED_NAMESPACE } from "../../../temporal.config.ts";
 import { withClient } from "../../../workers/cluster.ts";
 import { findDaemon } from "../../../workers/embedded/daemon.ts";
-import type { Benchmark } from "../benchmark.ts";
+import { type Benchmark, chosenParts, flagsFor } from "../benchmark.ts";
 import { hopsmith } from "../command-line.ts";
-import { inScratchFolder, writeCorpus } from "../data/nights.ts";
+import { residentKilobytes } from "../processes.ts";
+import { inScratchProject, writeCorpus, writeSettings } from "../project.ts";
 import { type HistoryFigures, historyFigures } from "./histories.ts";
 import { encyclopaedias } from "./volumes.ts";
 
@@ -37,7 +37,7 @@ interface Sample {
 async function residentMb(pid: number): Promise<number> {
   const read = (file: string): Promise<string> => readFile(`/proc/${pid}/${file}`, "utf8").catch(() => "");
   const children = (await read(`task/${pid}/children`)).split(" ").filter(Boolean).map(Number);
-  const own = Number((await read("status")).match(/VmRSS:\s+(\d+)/)?.[1] ?? 0) / 1024;
+  const own = residentKilobytes(await read("status")) / 1024;
   return Math.round(own + sum(await Promise.all(children.map(residentMb))));
 }
 
@@ -55,7 +55,7 @@ type Figures = HistoryFigures & { passed: boolean } & Record<string, unknown>;
 
 async function measure(folder: string, label: string, settings: object, command: string): Promise<Figures> {
   const state = join(folder, ".hopsmith");
-  await writeFile(join(folder, "hopsmith.yaml"), stringify(settings));
+  await writeSettings(folder, settings);
   const lake = await openLake(LakeSettings.parse({ url: join(state, "lake") }), state);
   const { address } = await hopsmith<{ address: string }>(folder, "up");
   try {
@@ -121,11 +121,10 @@ const PARTS: Record<string, (folder: string) => Promise<Figures>> = {
 
 export const endurance: Benchmark = {
   summary: "histories and memory over a refresh of 100,000 seeds and 2,000 GRPO steps; Linux only",
-  flags: ["--refresh", "--training"],
+  flags: flagsFor(Object.keys(PARTS)),
   async run(flags) {
     const parts: Record<string, Figures> = {};
-    for (const [name, part] of Object.entries(PARTS))
-      if (flags.length === 0 || flags.includes(`--${name}`)) parts[name] = await inScratchFolder(part);
+    for (const name of chosenParts(Object.keys(PARTS), flags)) parts[name] = await inScratchProject(PARTS[name]);
     return { passed: Object.values(parts).every(({ passed }) => passed), ...parts };
   },
 };

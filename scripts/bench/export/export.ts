@@ -1,9 +1,8 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { localEngine } from "../../../lib/engine/engine.ts";
 import { type Lake, openLake } from "../../../lib/lake/lake.ts";
 import { anchored } from "../../../lib/lake/location.ts";
+import { withScratch } from "../../../lib/runs/scratch.ts";
 import { buildTiny } from "../../../lib/tiny/tiny.ts";
 import { Settings, TINY } from "../../../schemas/settings.ts";
 import type { Benchmark } from "../benchmark.ts";
@@ -42,20 +41,20 @@ export const exported: Benchmark = {
   flags: ["--small-only"],
   async run(flags) {
     const python = pythonWith(inRepository("scripts/bench/parity/requirements.txt"));
-    const project = mkdtempSync(join(tmpdir(), "hopsmith-export-"));
-    const lake = await openLake(anchored(Settings.parse({}).lake, project), project);
-    try {
-      const runs = await stageRuns(lake, project, !flags.includes("--small-only"));
-      const exports = await compareExports(python, lake, project, runs);
-      return {
-        passed: exports.every(agrees),
-        tolerance: TOLERANCE,
-        measure: "max |ours - theirs| / max |theirs|",
-        exports,
-      };
-    } finally {
-      await lake.close();
-      rmSync(project, { recursive: true, force: true });
-    }
+    return withScratch(async (project) => {
+      const lake = await openLake(anchored(Settings.parse({}).lake, project), project);
+      try {
+        const runs = await stageRuns(lake, project, !flags.includes("--small-only"));
+        const exports = await compareExports(python, lake, project, runs);
+        return {
+          passed: exports.every(agrees),
+          tolerance: TOLERANCE,
+          measure: "max |ours - theirs| / max |theirs|",
+          exports,
+        };
+      } finally {
+        await lake.close();
+      }
+    });
   },
 };

@@ -1,8 +1,7 @@
 // Whether `sql` and `report` stay quick on a long run, through the command line, in a folder and on MinIO.
-import { mkdir, stat, writeFile } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { join } from "node:path";
-import { stringify } from "yaml";
-import { range, sum } from "../../../lib/collections.ts";
+import { sum } from "../../../lib/collections.ts";
 import { type Lake, openLake } from "../../../lib/lake/lake.ts";
 import { inBatches } from "../../../lib/lake/store.ts";
 import { withScratch } from "../../../lib/runs/scratch.ts";
@@ -11,6 +10,8 @@ import type { Benchmark } from "../benchmark.ts";
 import { hopsmith } from "../command-line.ts";
 import { stageRun } from "../export/staged-run.ts";
 import { startMinio } from "../minio.ts";
+import { writeSettings } from "../project.ts";
+import { median, timeRuns } from "../timing.ts";
 import { fillRun, ROLLOUTS_A_STEP, STEPS } from "./fill.ts";
 
 const RUN = "long";
@@ -21,30 +22,20 @@ const REPEATS = 3;
 
 type Figures = typeof TARGETS & { firstQuerySeconds: number };
 
-async function secondsOf(work: () => Promise<unknown>): Promise<number> {
-  const started = performance.now();
-  await work();
-  return Number(((performance.now() - started) / 1000).toFixed(2));
-}
-
-async function medianSeconds(work: () => Promise<unknown>): Promise<number> {
-  const times: number[] = [];
-  for (const _ of range(REPEATS)) times.push(await secondsOf(work));
-  return times.sort((a, b) => a - b)[Math.floor(REPEATS / 2)];
-}
+const medianSeconds = async (runs: number, work: () => Promise<unknown>): Promise<number> =>
+  median(await timeRuns(runs, work));
 
 async function measure(project: string, lake: LakeSettings): Promise<Figures> {
-  await mkdir(project);
-  await writeFile(join(project, "hopsmith.yaml"), stringify({ lake }));
+  await writeSettings(project, { lake });
   async function aggregate(): Promise<void> {
     const rows = await hopsmith<{ n: number }[]>(project, "sql", AGGREGATE);
     if (rows.length !== STEPS || sum(rows.map(({ n }) => n)) !== STEPS * ROLLOUTS_A_STEP)
       throw new Error("The aggregate lost rows.");
   }
   return {
-    firstQuerySeconds: await secondsOf(aggregate),
-    querySeconds: await medianSeconds(aggregate),
-    reportSeconds: await medianSeconds(() => hopsmith(project, "report", RUN, "--out", "report.html")),
+    firstQuerySeconds: await medianSeconds(1, aggregate),
+    querySeconds: await medianSeconds(REPEATS, aggregate),
+    reportSeconds: await medianSeconds(REPEATS, () => hopsmith(project, "report", RUN, "--out", "report.html")),
     reportMegabytes: (await stat(join(project, "report.html"))).size / 1e6,
   };
 }

@@ -1,6 +1,6 @@
-import { cpSync, mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync } from "node:fs";
 import { join } from "node:path";
+import { withScratch } from "../../../lib/runs/scratch.ts";
 import type { Benchmark } from "../benchmark.ts";
 import { pythonWith, runPython } from "../python.ts";
 import { inRepository } from "../repository.ts";
@@ -17,8 +17,7 @@ export const parity: Benchmark = {
   flags: ["--write-fixtures", "--small-only"],
   async run(flags) {
     const python = pythonWith(inRepository("scripts/bench/parity/requirements.txt"));
-    const folder = mkdtempSync(join(tmpdir(), "hopsmith-parity-"));
-    try {
+    return withScratch(async (folder) => {
       runPython(python, ["-B", inRepository("scripts/bench/parity/oracle.py"), folder]);
       if (flags.includes("--write-fixtures")) {
         cpSync(folder, inRepository("tests/fixtures/parity"), { recursive: true });
@@ -46,8 +45,6 @@ export const parity: Benchmark = {
         smallModels: { families: FAMILIES, methods: METHODS, ...counts, errors: rounded(errors) },
         defaultPolicy: policy && { ...policy, errors: rounded(policy.errors) },
       };
-    } finally {
-      rmSync(folder, { recursive: true, force: true });
-    }
+    });
   },
 };

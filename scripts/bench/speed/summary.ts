@@ -1,26 +1,19 @@
 // From a side's reports to the figures that are printed.
+import { median, spread } from "../timing.ts";
 import type { OurReport, StepReport } from "./report.ts";
 
-export const GB = 2 ** 30;
+const GB = 2 ** 30;
 
 export const rounded = (value: number): number => Number(value.toPrecision(4));
-
-function median(values: readonly number[]): number {
-  const sorted = values.toSorted((left, right) => left - right);
-  return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
-}
-
-const spreadOf = (values: readonly number[]) => ({
-  median: rounded(median(values)),
-  min: rounded(Math.min(...values)),
-  max: rounded(Math.max(...values)),
-});
 
 const updateSecondsOf = ({ seconds, samplingSeconds }: StepReport): number => seconds - samplingSeconds;
 
 export function summarize(reports: readonly StepReport[]) {
   return {
-    seconds: spreadOf(reports.map(({ seconds }) => seconds)),
+    seconds: spread(
+      reports.map(({ seconds }) => seconds),
+      rounded,
+    ),
     samplingSeconds: rounded(median(reports.map(({ samplingSeconds }) => samplingSeconds))),
     updateSeconds: rounded(median(reports.map(updateSecondsOf))),
     peakGb: rounded(Math.max(...reports.map(({ peakBytes }) => peakBytes)) / GB),

@@ -5,7 +5,7 @@ import type { PreferenceEvalRow } from "../../../schemas/records.ts";
 import type { Benchmark } from "../benchmark.ts";
 import { hopsmith } from "../command-line.ts";
 import { publicFile } from "../public-data.ts";
-import { Experiment } from "./runs.ts";
+import { Experiment } from "./experiment.ts";
 
 const SETTINGS = {
   preference: {

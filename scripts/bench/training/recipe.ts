@@ -11,8 +11,8 @@ import { table } from "../../terminal/output.ts";
 import type { Benchmark } from "../benchmark.ts";
 import { inRepository } from "../repository.ts";
 import { ARMS, type Arm, type ArmName, SETTINGS } from "./arms.ts";
+import { Experiment } from "./experiment.ts";
 import { rubricPassRate } from "./rubric-rate.ts";
-import { Experiment } from "./runs.ts";
 
 const SEEDS = [0, 1, 2];
 const NAMES = Object.keys(ARMS) as ArmName[];

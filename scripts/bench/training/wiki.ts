@@ -9,7 +9,7 @@ import type { Benchmark } from "../benchmark.ts";
 import { hopsmith } from "../command-line.ts";
 import { publicFile } from "../public-data.ts";
 import { inRepository } from "../repository.ts";
-import { Experiment } from "./runs.ts";
+import { Experiment } from "./experiment.ts";
 
 const PUBLIC_TRAINING = ["2wiki-train", "hotpotqa-train"];
 const PUBLIC_TEST = "2wiki-test";

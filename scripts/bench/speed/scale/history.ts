@@ -1,8 +1,9 @@
 // What Temporal recorded of a run: who did each activity, and when.
-import { Client, Connection } from "@temporalio/client";
 import { arrayFromPayloads, defaultPayloadConverter, type Payload, type Timestamp } from "@temporalio/common";
 import { EMBEDDED_NAMESPACE } from "../../../../temporal.config.ts";
+import { withClient } from "../../../../workers/cluster.ts";
 import type { Usage } from "../../../../workers/device.ts";
+import { type History, historiesOf } from "../../endurance/histories.ts";
 
 export interface FinishedActivity {
   name: string;
@@ -21,14 +22,10 @@ export interface FinishedActivity {
 const secondsOf = (time?: Timestamp | null): number => Number(time?.seconds) + (time?.nanos ?? 0) / 1e9;
 const decoded = (payloads?: Payload[] | null): unknown[] => arrayFromPayloads(defaultPayloadConverter, payloads);
 
-async function activitiesOf(client: Client, workflowId: string, runId?: string | null): Promise<FinishedActivity[]> {
-  const events = (await client.workflow.getHandle(workflowId, runId ?? undefined).fetchHistory()).events ?? [];
+function activitiesIn(history: History): FinishedActivity[] {
+  const events = history.events ?? [];
   const finished: FinishedActivity[] = [];
   for (const event of events) {
-    const child = event.childWorkflowExecutionStartedEventAttributes?.workflowExecution;
-    if (child?.workflowId) finished.push(...(await activitiesOf(client, child.workflowId, child.runId)));
-    const next = event.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId;
-    if (next) finished.push(...(await activitiesOf(client, workflowId, next)));
     const completed = event.activityTaskCompletedEventAttributes;
     if (!completed) continue;
     const scheduled = events[Number(completed.scheduledEventId) - 1].activityTaskScheduledEventAttributes;
@@ -48,11 +45,10 @@ async function activitiesOf(client: Client, workflowId: string, runId?: string |
 }
 
 /** Of the run's latest workflow and its children, in the order that they ended. */
-export async function finishedActivities(address: string, run: string): Promise<FinishedActivity[]> {
-  const connection = await Connection.connect({ address });
-  try {
-    return await activitiesOf(new Client({ connection, namespace: EMBEDDED_NAMESPACE }), run);
-  } finally {
-    await connection.close();
-  }
+export function finishedActivities(address: string, run: string): Promise<FinishedActivity[]> {
+  return withClient({ address, namespace: EMBEDDED_NAMESPACE }, async (client) => {
+    const finished: FinishedActivity[] = [];
+    for await (const { history } of historiesOf(client, run)) finished.push(...activitiesIn(history));
+    return finished.sort((a, b) => a.endedAt - b.endedAt);
+  });
 }

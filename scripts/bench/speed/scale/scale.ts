@@ -7,6 +7,7 @@ import { Run } from "../../../../lib/runs/run.ts";
 import { withScratch } from "../../../../lib/runs/scratch.ts";
 import { Settings } from "../../../../schemas/settings.ts";
 import { hopsmith } from "../../command-line.ts";
+import { type Spread, spread } from "../../timing.ts";
 import { AFTER_REFERENCES, AFTER_SFT } from "./fork.ts";
 import { stateFileSeconds } from "./state-files.ts";
 import { type Project, type TimedStep, timeSteps, WARM_UP_STEPS } from "./timed-steps.ts";
@@ -19,23 +20,10 @@ const DEFAULT_GRPO = { ...DEFAULTS.grpo, steps: WARM_UP_STEPS + TIMED_STEPS };
 /** A default step for each of two workers. References are sampled before the first step, and are not timed. */
 const TWO_WORKER_GRPO = { ...DEFAULT_GRPO, prompts: 2 * DEFAULT_GRPO.groupsPerActivity, shards: 2, references: 1 };
 
-interface Spread {
-  median: number;
-  min: number;
-  max: number;
-}
-
-function spread(values: readonly number[]): Spread {
-  const sorted = values.toSorted((a, b) => a - b);
-  const middle = (sorted.length - 1) / 2;
-  const median = (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
-  return { median, min: sorted[0], max: sorted[sorted.length - 1] };
-}
-
 const secondsOf = (steps: readonly TimedStep[]): number[] => steps.map(({ seconds }) => seconds);
 
 /** All that is not the engine's compute counts, and so the harness's tokenizing, searching and scoring too. */
-export async function measureOverhead(project: Project): Promise<{ share: Spread } & Record<string, unknown>> {
+async function measureOverhead(project: Project): Promise<{ share: Spread } & Record<string, unknown>> {
   const id = "default";
   const steps = await timeSteps(project, { id, from: SHARED, commits: AFTER_SFT, grpo: DEFAULT_GRPO });
   const fileSeconds = await stateFileSeconds(await Run.open(project.lake, id));
@@ -48,7 +36,7 @@ export async function measureOverhead(project: Project): Promise<{ share: Spread
   };
 }
 
-export async function measureTwoWorkers(project: Project): Promise<{ ratio: Spread } & Record<string, unknown>> {
+async function measureTwoWorkers(project: Project): Promise<{ ratio: Spread } & Record<string, unknown>> {
   const grpo = TWO_WORKER_GRPO;
   const two = await timeSteps(project, { id: "two", from: SHARED, commits: AFTER_SFT, grpo }, 2);
   const one = await timeSteps(project, { id: "one", from: "two", commits: AFTER_REFERENCES, grpo }, 1);

@@ -1,13 +1,12 @@
 // A project folder that outlives its benchmark, so that one which was stopped goes on where it was.
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { stringify } from "yaml";
 import { replaceFile } from "../../../lib/lake/atomic-file.ts";
 import { stableId } from "../../../lib/random.ts";
 import { userCacheDirectory } from "../../../lib/tools/cache.ts";
 import type { RunRow } from "../../../schemas/records.ts";
-import { hopsmith } from "../command-line.ts";
+import { hopsmith, setFlags } from "../command-line.ts";
+import { writeSettings } from "../project.ts";
 
 export class Experiment {
   private constructor(
@@ -16,8 +15,7 @@ export class Experiment {
   ) {}
 
   private static async at(folder: string, settings: object): Promise<Experiment> {
-    await mkdir(folder, { recursive: true });
-    await writeFile(join(folder, "hopsmith.yaml"), stringify(settings));
+    await writeSettings(folder, settings);
     return new Experiment(folder, settings);
   }
 
@@ -68,14 +66,10 @@ export class Experiment {
   /** Starts the run, resumes it, or finds it done. Gives the seconds that it has taken. */
   async complete(id: string, command: readonly string[], changes: Record<string, unknown> = {}): Promise<number> {
     const status = (await this.sql<RunRow>("FROM runs")).find((run) => run.id === id)?.status;
-    const sets = Object.entries(changes).flatMap(([key, value]) => [
-      "--set",
-      `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`,
-    ]);
     return this.timed(id, async () => {
       if (status === "completed") return;
       console.error(`${status ? "Resuming" : "Starting"} ${id} in ${this.folder}`);
-      await hopsmith(this.folder, ...(status ? ["resume", id] : [...command, "--id", id, ...sets]));
+      await hopsmith(this.folder, ...(status ? ["resume", id] : [...command, "--id", id, ...setFlags(changes)]));
     });
   }
 
