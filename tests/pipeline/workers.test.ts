@@ -8,13 +8,13 @@ import { gradientShard } from "../../activities/training/shards.ts";
 import { localEngine } from "../../lib/engine/engine.ts";
 import { TINY_FILES } from "../../lib/runs/policy.ts";
 import { Run } from "../../lib/runs/run.ts";
-import { AFTER_REFERENCES, forkRun } from "../../scripts/bench/speed/scale/fork.ts";
 import { finishedActivities } from "../../scripts/bench/speed/scale/history.ts";
 import { wire } from "../../workers/wiring.ts";
 import { minioForFile, onMinio, testLake } from "../lake/fixtures.ts";
 import { scratchFolder } from "../support/models.ts";
 import { project, QUICK, writeShortHistoryServer } from "../support/project.ts";
 import { expectAgreement, stepsOf } from "./compare.ts";
+import { AFTER_REFERENCES, forkRun } from "./fork-run.ts";
 
 const minio = await minioForFile();
 const home = project({

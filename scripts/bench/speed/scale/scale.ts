@@ -4,11 +4,10 @@ import { sum } from "../../../../lib/collections.ts";
 import { openLake } from "../../../../lib/lake/lake.ts";
 import { anchored } from "../../../../lib/lake/location.ts";
 import { Run } from "../../../../lib/runs/run.ts";
-import { withScratch } from "../../../../lib/runs/scratch.ts";
 import { Settings } from "../../../../schemas/settings.ts";
-import { hopsmith } from "../../command-line.ts";
+import { hopsmith, setFlags } from "../../command-line.ts";
+import { inScratchProject } from "../../project.ts";
 import { type Spread, spread } from "../../timing.ts";
-import { AFTER_REFERENCES, AFTER_SFT } from "./fork.ts";
 import { stateFileSeconds } from "./state-files.ts";
 import { type Project, type TimedStep, timeSteps, WARM_UP_STEPS } from "./timed-steps.ts";
 
@@ -25,7 +24,7 @@ const secondsOf = (steps: readonly TimedStep[]): number[] => steps.map(({ second
 /** All that is not the engine's compute counts, and so the harness's tokenizing, searching and scoring too. */
 async function measureOverhead(project: Project): Promise<{ share: Spread } & Record<string, unknown>> {
   const id = "default";
-  const steps = await timeSteps(project, { id, from: SHARED, commits: AFTER_SFT, grpo: DEFAULT_GRPO });
+  const steps = await timeSteps(project, { id, from: SHARED, grpo: DEFAULT_GRPO });
   const fileSeconds = await stateFileSeconds(await Run.open(project.lake, id));
   const overheads = steps.map(({ seconds, engineSeconds }) => seconds - engineSeconds + fileSeconds);
   return {
@@ -38,8 +37,8 @@ async function measureOverhead(project: Project): Promise<{ share: Spread } & Re
 
 async function measureTwoWorkers(project: Project): Promise<{ ratio: Spread } & Record<string, unknown>> {
   const grpo = TWO_WORKER_GRPO;
-  const two = await timeSteps(project, { id: "two", from: SHARED, commits: AFTER_SFT, grpo }, 2);
-  const one = await timeSteps(project, { id: "one", from: "two", commits: AFTER_REFERENCES, grpo }, 1);
+  const two = await timeSteps(project, { id: "two", from: SHARED, grpo }, 2);
+  const one = await timeSteps(project, { id: "one", from: SHARED, grpo }, 1);
   if (one.some(({ weightsSha256 }, place) => weightsSha256 !== two[place].weightsSha256))
     throw new Error("One worker and two gave different weights, so they did not do the same work.");
   return {
@@ -54,13 +53,13 @@ async function measureTwoWorkers(project: Project): Promise<{ ratio: Spread } & 
 export function measureScale(
   ...flags: string[]
 ): Promise<{ twoWorkers: number; overhead: number } & Record<string, unknown>> {
-  return withScratch(async (folder) => {
+  return inScratchProject(async (folder) => {
     const lake = await openLake(anchored(DEFAULTS.lake, folder), join(folder, ".hopsmith"));
     try {
       await hopsmith(folder, "up");
-      // `train` cannot stop after SFT, so its GRPO is the least there is.
-      const leastGrpo = ["steps=1", "prompts=1", "groupSize=2"].flatMap((setting) => ["--set", `grpo.${setting}`]);
-      await hopsmith(folder, "train", "--id", SHARED, ...leastGrpo, ...flags);
+      // The forks inherit these pairs, so they train no preference model either.
+      const sftAlone = setFlags({ "grpo.enabled": false, "preference.pairs": [] });
+      await hopsmith(folder, "train", "--id", SHARED, ...sftAlone, ...flags);
       const overhead = await measureOverhead({ folder, lake });
       const twoWorkers = await measureTwoWorkers({ folder, lake });
       return {
@@ -69,7 +68,6 @@ export function measureScale(
         scale: { timedSteps: TIMED_STEPS, twoWorkers, overhead },
       };
     } finally {
-      await hopsmith(folder, "down");
       await lake.close();
     }
   });

@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { range, sum } from "../../../../lib/collections.ts";
 import type { Lake } from "../../../../lib/lake/lake.ts";
-import { hopsmith, startWorker } from "../../command-line.ts";
-import { type Fork, forkRun } from "./fork.ts";
+import type { GrpoSettings } from "../../../../schemas/settings-training.ts";
+import { hopsmith, setFlags, startWorker } from "../../command-line.ts";
 import { type FinishedActivity, finishedActivities } from "./history.ts";
 
 export interface Project {
@@ -11,12 +11,18 @@ export interface Project {
   lake: Lake;
 }
 
+interface Fork {
+  id: string;
+  /** The run whose SFT model it starts from. */
+  from: string;
+  grpo: GrpoSettings;
+}
+
 export interface TimedStep {
   /** From the end of the step before to the end of this one, so that no moment is left out. */
   seconds: number;
   engineSeconds: number;
   weightsSha256: string;
-  activities: FinishedActivity[];
 }
 
 /** The first step loads the trainer. */
@@ -25,8 +31,11 @@ export const WARM_UP_STEPS = 1;
 const endsStep = ({ name }: FinishedActivity): boolean => name === "takeSteps" || name === "applyShards";
 
 /** With no one-thread workers, the embedded worker does everything, as it does by default. */
-async function runWith(project: Project, id: string, oneThreadWorkers: number): Promise<FinishedActivity[]> {
-  const { folder } = project;
+async function runWith(
+  folder: string,
+  { id, from, grpo }: Fork,
+  oneThreadWorkers: number,
+): Promise<FinishedActivity[]> {
   const embedded = oneThreadWorkers > 0 ? ["--set", "worker.devices=[]"] : [];
   const { address } = await hopsmith<{ address: string }>(folder, "up", ...embedded);
   const stops: (() => Promise<void>)[] = [];
@@ -35,7 +44,7 @@ async function runWith(project: Project, id: string, oneThreadWorkers: number): 
       stops.push(
         await startWorker(join(folder, `worker-${number}`), "--queue", "cpu", "--threads", "1", "--address", address),
       );
-    await hopsmith(folder, "resume", id, ...embedded);
+    await hopsmith(folder, "train", "--from", from, "--id", id, ...setFlags({ grpo }), ...embedded);
     return await finishedActivities(address, id);
   } finally {
     await Promise.all(stops.map((stop) => stop()));
@@ -43,8 +52,7 @@ async function runWith(project: Project, id: string, oneThreadWorkers: number): 
 }
 
 export async function timeSteps(project: Project, fork: Fork, oneThreadWorkers = 0): Promise<TimedStep[]> {
-  await forkRun(project.lake, fork);
-  const finished = await runWith(project, fork.id, oneThreadWorkers);
+  const finished = await runWith(project.folder, fork, oneThreadWorkers);
   const ends = finished.flatMap((activity, place) => (endsStep(activity) ? [place] : []));
   const rows = (await project.lake.records("steps", fork.id)).sort((a, b) => a.step - b.step);
   return rows.slice(WARM_UP_STEPS).map(({ step, skipped, weights_sha256 }) => {
@@ -55,7 +63,6 @@ export async function timeSteps(project: Project, fork: Fork, oneThreadWorkers =
       seconds: finished[last].endedAt - finished[before].endedAt,
       engineSeconds: sum(activities.map(({ engineSeconds }) => engineSeconds)),
       weightsSha256: weights_sha256,
-      activities,
     };
   });
 }

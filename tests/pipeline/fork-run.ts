@@ -1,13 +1,11 @@
-import type { Lake } from "../../../../lib/lake/lake.ts";
-import { Run } from "../../../../lib/runs/run.ts";
-import type { GrpoSettings } from "../../../../schemas/settings-training.ts";
+import type { Lake } from "../../lib/lake/lake.ts";
+import { Run } from "../../lib/runs/run.ts";
+import type { GrpoSettings } from "../../schemas/settings-training.ts";
 
-/** The commits that GRPO starts from. */
-export const AFTER_SFT = ["published/", "policy/", "models/base", "models/sft"];
-/** With them, a run under the same GRPO settings goes straight to its first step. */
-export const AFTER_REFERENCES = [...AFTER_SFT, "grpo/plan", "grpo/references/"];
+/** With these commits, a run under the same GRPO settings goes straight to its first step. */
+export const AFTER_REFERENCES = ["published/", "policy/", "models/base", "models/sft", "grpo/plan", "grpo/references/"];
 
-export interface Fork {
+interface Fork {
   id: string;
   from: string;
   commits: readonly string[];
