@@ -1,7 +1,8 @@
 export interface Benchmark {
   summary: string;
   flags: readonly string[];
-  run(flags: readonly string[]): Promise<{ passed: boolean } & Record<string, unknown>>;
+  /** Its `machine` adds to what is printed of the machine for every benchmark. */
+  run(flags: readonly string[]): Promise<{ passed: boolean; machine?: object } & Record<string, unknown>>;
 }
 
 export const flagsFor = (parts: readonly string[]): string[] => parts.map((part) => `--${part}`);

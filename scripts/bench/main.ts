@@ -6,6 +6,7 @@ import { endurance } from "./endurance/endurance.ts";
 import { datasets } from "./export/datasets.ts";
 import { exported } from "./export/export.ts";
 import { lake } from "./lake/lake.ts";
+import { thisMachine } from "./machine.ts";
 import { parity } from "./parity/parity.ts";
 import { speed } from "./speed/speed.ts";
 import { preference } from "./training/preference.ts";
@@ -29,7 +30,10 @@ const BENCHMARKS: Record<string, Benchmark> = {
 const [name = "", ...flags] = process.argv.slice(2);
 if (Object.hasOwn(BENCHMARKS, name) && flags.every((flag) => BENCHMARKS[name].flags.includes(flag))) {
   const result = await BENCHMARKS[name].run(flags);
-  console.log(JSON.stringify({ benchmark: name, ...result }));
+  const machine = { ...thisMachine(), ...result.machine };
+  // Of this call alone. A resumable benchmark gives the time of all its attempts itself.
+  const wallSeconds = Math.round(process.uptime());
+  console.log(JSON.stringify({ benchmark: name, ...result, machine, wallSeconds }));
   process.exitCode = result.passed ? 0 : 1;
 } else {
   console.error("Usage: npm run bench -- NAME");

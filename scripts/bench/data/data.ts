@@ -1,5 +1,4 @@
 // The data factory's yield, quality, cost of a repeat, and use of an endpoint.
-import { cpus } from "node:os";
 import { type Benchmark, chosenParts, flagsFor } from "../benchmark.ts";
 import { publicFile } from "../public-data.ts";
 import { documentsIn, measureNights, measureSample, type Nights } from "./corpora.ts";
@@ -70,11 +69,6 @@ export const data: Benchmark = {
       results[name] = figures;
       missed.push(...Object.entries(targets).flatMap(([target, met]) => (met ? [] : [`${name}.${target}`])));
     }
-    return {
-      passed: missed.length === 0,
-      missed,
-      ...results,
-      machine: { cpu: cpus()[0]?.model, cores: cpus().length },
-    };
+    return { passed: missed.length === 0, missed, ...results };
   },
 };

@@ -1,5 +1,5 @@
 import { mkdtempSync, rmSync } from "node:fs";
-import { constants, cpus, tmpdir } from "node:os";
+import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
 import { runtimeOf } from "../../../lib/policy/resolve.ts";
 import { EngineSettings } from "../../../schemas/settings-engine.ts";
@@ -78,7 +78,6 @@ async function measure(flags: readonly string[], folder: string): ReturnType<Ben
     flags,
     runs: RUNS,
     machine: {
-      cpu: cpus()[0]?.model,
       threads,
       peakGflops: Object.fromEntries(Object.entries(peaks).map(([library, peak]) => [library, rounded(peak)])),
     },
