@@ -8,19 +8,28 @@ import { differenceOf, type Estimate, meanOf, written } from "../../../lib/stati
 import { SYNTHESIZED } from "../../../schemas/settings.ts";
 import { AgentSettings } from "../../../schemas/settings-data.ts";
 import { table } from "../../terminal/output.ts";
-import type { Benchmark } from "../benchmark.ts";
+import { type Benchmark, chosenParts, flagsFor } from "../benchmark.ts";
+import { type Machine, thisMachine } from "../machine.ts";
 import { inRepository } from "../repository.ts";
 import { ARMS, type Arm, type ArmName, SETTINGS } from "./arms.ts";
 import { Experiment } from "./experiment.ts";
 import { rubricPassRate } from "./rubric-rate.ts";
 
-const SEEDS = [0, 1, 2];
+const SEEDS: Record<string, number> = { "seed-0": 0, "seed-1": 1, "seed-2": 2 };
 const NAMES = Object.keys(ARMS) as ArmName[];
 const TARGETS = { gainPoints: 10, toolCallSaving: 0.2, accuracyGapPoints: 2, secondsASeed: 3600 };
 
 const MEASURES = ["accuracy", "toolCalls", "hops", "length", "rubricPassRate", "seconds"] as const;
 type Measure = (typeof MEASURES)[number];
 type Measures = Record<Measure, number>;
+
+interface SeedFigures {
+  seed: number;
+  /** That began it. */
+  machine: Machine;
+  seconds: number;
+  arms: Record<ArmName, Measures>;
+}
 
 async function runArm(experiment: Experiment, name: ArmName): Promise<Measures> {
   const { model, forks, changes }: Arm = ARMS[name];
@@ -39,9 +48,10 @@ async function runArm(experiment: Experiment, name: ArmName): Promise<Measures> 
 }
 
 /** The first arm makes what all the others start from. They then take a core each. */
-async function runSeed(seed: number): Promise<{ seconds: number; arms: Record<ArmName, Measures> }> {
+async function runSeed(seed: number): Promise<SeedFigures> {
   const tinyRecipe = parse(readFileSync(inRepository("recipes/tiny.yaml"), "utf8"));
   const experiment = await Experiment.open(`recipe-${seed}`, { ...SETTINGS, seed }, [ARMS, tinyRecipe]);
+  const machine = await experiment.remembered("machine", async () => thisMachine());
   const arms = {} as Record<ArmName, Measures>;
   async function measure(name: ArmName): Promise<void> {
     arms[name] = await experiment.remembered(name, () => runArm(experiment, name));
@@ -51,7 +61,7 @@ async function runSeed(seed: number): Promise<{ seconds: number; arms: Record<Ar
     await measure(NAMES[0]);
     await pLimit(availableParallelism()).map(NAMES.slice(1), measure);
   });
-  return { seconds, arms };
+  return { seed, machine, seconds, arms };
 }
 
 function describe(arms: Record<ArmName, Record<Measure, Estimate>>): string {
@@ -72,9 +82,9 @@ function describe(arms: Record<ArmName, Record<Measure, Estimate>>): string {
 export const recipe: Benchmark = {
   summary:
     "SFT, RL and both; gated against summed; anchored, flat and no penalties; 90/10 against questions. Resumable.",
-  flags: [],
-  async run() {
-    const seeds = await pLimit(1).map(SEEDS, runSeed);
+  flags: flagsFor(Object.keys(SEEDS)),
+  async run(flags) {
+    const seeds = await pLimit(1).map(chosenParts(Object.keys(SEEDS), flags), (name) => runSeed(SEEDS[name]));
     const of = (name: ArmName, measure: Measure): number[] => seeds.map((seed) => seed.arms[name][measure]);
     const estimates = (name: ArmName): object =>
       Object.fromEntries(MEASURES.map((measure) => [measure, meanOf(of(name, measure))]));
@@ -91,7 +101,8 @@ export const recipe: Benchmark = {
         },
       ]),
     );
-    console.error(describe(arms));
+    // One seed has no intervals.
+    if (seeds.length > 1) console.error(describe(arms));
     const grpoGainPoints = 100 * leads.sft.accuracy.mean;
     const toolCallSaving = 1 - arms.recipe.toolCalls.mean / arms.none.toolCalls.mean;
     const secondsASeed = Math.max(...seeds.map(({ seconds }) => seconds));
