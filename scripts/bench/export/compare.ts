@@ -1,5 +1,5 @@
 // Exports a project's runs through the command line, and compares what Python makes of them with the checkpoints.
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { withSystemPrompt } from "../../../lib/agent/harness.ts";
@@ -22,6 +22,7 @@ import { inRepository } from "../repository.ts";
 
 /** Logits are compared at this many of the first conversation's last positions. */
 const POSITIONS = 8;
+const WEIGHTS: Record<ModelKind, string> = { adapter: "adapter_model.safetensors", model: "model.safetensors" };
 
 /** As a user of transformers writes them: with no house prompt, and with a call's arguments as an object. */
 export const USERS_CONVERSATIONS = CONVERSATIONS.map((messages) =>
@@ -38,6 +39,7 @@ export const USERS_CONVERSATIONS = CONVERSATIONS.map((messages) =>
 export interface Comparison {
   run: string;
   kind: ModelKind;
+  weightsMegabytes: number;
   /** Of the export's logits, against the checkpoint's and against the base's. */
   error: number;
   errorOfBase: number;
@@ -80,6 +82,7 @@ async function exportsOf(lake: Lake, project: string, id: string): Promise<Expor
       return {
         run: id,
         kind,
+        weightsMegabytes: statSync(join(folder, WEIGHTS[kind])).size / 1e6,
         error: await errorOf(weights),
         errorOfBase: await errorOf(startingWeights(model, 0)),
         samePrompts: isDeepStrictEqual(theirs.prompts, prompts),

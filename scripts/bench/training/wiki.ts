@@ -36,7 +36,7 @@ type Test = (typeof TESTS)[number];
 
 interface Measured extends Test {
   n: number;
-  models: Record<Name, { accuracy: Estimate; toolCalls: number }>;
+  models: Record<Name, { accuracy: Estimate; toolCalls: number; sawAnswer: number | null }>;
   /** Paired by question. */
   differences: Record<string, Estimate>;
 }
@@ -66,6 +66,7 @@ async function measure(experiment: Experiment, { benchmark, budget }: Test): Pro
     models[name] = {
       accuracy: shareOf(mean(correct[name]), answers.length),
       toolCalls: mean(answers.map(({ calls }) => calls)),
+      sawAnswer: benchmark === SYNTHESIZED ? mean(answers.map(({ sawAnswer }) => Number(sawAnswer))) : null,
     };
   }
   const differences = Object.fromEntries(
@@ -108,12 +109,16 @@ export const wiki: Benchmark = {
       trainingSeconds: sum([sft, synthesized, others]) <= TARGETS.trainingSeconds,
     };
     const preference = await experiment.sql("FROM preference_evals");
+    const inTraining = await experiment.sql(`
+      SELECT run_id, count(*) AS rollouts, avg(base) AS accuracy FROM rollouts
+      WHERE stage = 'grpo' AND kind = 'question' GROUP BY run_id ORDER BY run_id`);
     return {
       passed: Object.values(met).every(Boolean),
       met,
       seconds: { sft, synthesized, public: others },
       tests,
       preference,
+      inTraining,
     };
   },
 };
