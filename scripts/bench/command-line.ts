@@ -22,18 +22,24 @@ export function setFlags(changes: Record<string, unknown>): string[] {
   ]);
 }
 
-/** Resolves once the worker polls, with the function that stops it. */
-export async function startWorker(folder: string, ...args: string[]): Promise<() => Promise<void>> {
+/** For `worker` and `serve`. Resolves once the command is ready, with what it has printed. */
+export async function startCommand<T>(
+  folder: string,
+  ...args: string[]
+): Promise<{ printed: T; stop(): Promise<void> }> {
   await mkdir(folder, { recursive: true });
-  const child = spawn(process.execPath, [BIN, "worker", ...args], {
+  const child = spawn(process.execPath, [BIN, ...args, "--json"], {
     cwd: folder,
     stdio: ["ignore", "pipe", "inherit"],
   });
   const ended = once(child, "exit");
-  const ready = await Promise.race([once(child.stdout, "data").then(() => true), ended.then(() => false)]);
-  if (!ready) throw new Error(`A worker ended as it started (exit ${child.exitCode}).`);
-  return async () => {
-    child.kill("SIGTERM");
-    await ended;
+  const output = await Promise.race([once(child.stdout, "data").then(String), ended.then(() => null)]);
+  if (output === null) throw new Error(`hopsmith ${args[0]} ended as it started (exit ${child.exitCode}).`);
+  return {
+    printed: JSON.parse(output),
+    async stop() {
+      child.kill("SIGTERM");
+      await ended;
+    },
   };
 }

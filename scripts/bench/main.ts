@@ -8,6 +8,7 @@ import { exported } from "./export/export.ts";
 import { lake } from "./lake/lake.ts";
 import { thisMachine } from "./machine.ts";
 import { parity } from "./parity/parity.ts";
+import { runs } from "./runs/runs.ts";
 import { speed } from "./speed/speed.ts";
 import { preference } from "./training/preference.ts";
 import { recipe } from "./training/recipe.ts";
@@ -23,6 +24,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   parity,
   preference,
   recipe,
+  runs,
   speed,
   wiki,
 };

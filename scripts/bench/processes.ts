@@ -3,6 +3,7 @@ import { readdir, readFile, readlink } from "node:fs/promises";
 import { sum } from "../../lib/collections.ts";
 
 const SAMPLING_MS = 250;
+const TICKS_A_SECOND = 100;
 
 /** Sums a figure from a file that /proc has for each process. One that has just ended counts as 0. */
 async function total(folder: string, file: string, figureOf: (text: string) => number): Promise<number> {
@@ -16,16 +17,30 @@ async function total(folder: string, file: string, figureOf: (text: string) => n
 
 export const residentKilobytes = (status: string): number => Number(status.match(/VmRSS:\s*(\d+)/)?.[1] ?? 0);
 
+/** User and system time so far, of the processes that are still there. */
+export function cpuSeconds(folder: string): Promise<number> {
+  return total(folder, "stat", (stat) => {
+    // The program's name, in brackets, may hold spaces.
+    const [user, system] = stat
+      .slice(stat.lastIndexOf(")") + 2)
+      .split(" ")
+      .slice(11);
+    return (Number(user) + Number(system)) / TICKS_A_SECOND;
+  });
+}
+
 /** The work's time, and the peak of the resident sizes' sum while it lasts. */
 export async function withPeakMemory<T>(
   folder: string,
   work: () => Promise<T>,
 ): Promise<{ result: T; seconds: number; peakGb: number }> {
   let peakGb = 0;
-  const timer = setInterval(async () => {
+  async function sample(): Promise<void> {
     const now = (1024 * (await total(folder, "status", residentKilobytes))) / 1e9;
     peakGb = Math.max(peakGb, now);
-  }, SAMPLING_MS);
+  }
+  await sample();
+  const timer = setInterval(sample, SAMPLING_MS);
   const started = performance.now();
   const result = await work().finally(() => clearInterval(timer));
   return { result, seconds: (performance.now() - started) / 1000, peakGb };

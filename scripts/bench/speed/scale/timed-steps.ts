@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { range, sum } from "../../../../lib/collections.ts";
 import type { Lake } from "../../../../lib/lake/lake.ts";
 import type { GrpoSettings } from "../../../../schemas/settings-training.ts";
-import { hopsmith, setFlags, startWorker } from "../../command-line.ts";
+import { hopsmith, setFlags, startCommand } from "../../command-line.ts";
 import { type FinishedActivity, finishedActivities } from "./history.ts";
 
 export interface Project {
@@ -38,12 +38,11 @@ async function runWith(
 ): Promise<FinishedActivity[]> {
   const embedded = oneThreadWorkers > 0 ? ["--set", "worker.devices=[]"] : [];
   const { address } = await hopsmith<{ address: string }>(folder, "up", ...embedded);
+  const worker = ["worker", "--queue", "cpu", "--threads", "1", "--address", address];
   const stops: (() => Promise<void>)[] = [];
   try {
     for (const number of range(oneThreadWorkers))
-      stops.push(
-        await startWorker(join(folder, `worker-${number}`), "--queue", "cpu", "--threads", "1", "--address", address),
-      );
+      stops.push((await startCommand(join(folder, `worker-${number}`), ...worker)).stop);
     await hopsmith(folder, "train", "--from", from, "--id", id, ...setFlags({ grpo }), ...embedded);
     return await finishedActivities(address, id);
   } finally {
