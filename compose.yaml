@@ -1,4 +1,4 @@
-# A cluster on one machine, whose workers share nothing but Temporal and S3. See docs/cluster.md.
+# A cluster on one machine, whose workers share nothing but Temporal and S3. See docs/reference/cluster.md.
 x-hopsmith: &hopsmith
   build: .
   init: true

@@ -1,4 +1,5 @@
-// What each search service takes and gives, after the sources that docs/search.md names. It shares no code with lib/.
+// What each search service takes and gives, after the sources that docs/reference/search.md names.
+// It shares no code with lib/.
 import { z } from "zod";
 import type { SearchSettings } from "../../schemas/settings-search.ts";
 

@@ -1,4 +1,4 @@
-// The services that are sold by the request. docs/search.md says what each was checked against.
+// The services that are sold by the request. docs/reference/search.md says what each was checked against.
 import { decodeHTMLStrict } from "entities";
 import { z } from "zod";
 import type { Provider } from "./provider.ts";
