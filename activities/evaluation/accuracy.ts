@@ -1,8 +1,9 @@
 // One model on a batch of one benchmark's questions, at one budget; and the figures over all such batches.
+
+import { resultsIn } from "../../lib/agent/harness.ts";
 import { groupsOf } from "../../lib/collections.ts";
 import { asking } from "../../lib/evaluation/cases.ts";
 import { grade, graderVersion, matchOf } from "../../lib/evaluation/grade.ts";
-import { resultsIn } from "../../lib/evaluation/measures.ts";
 import { type Answer, compareModels, scoresOf } from "../../lib/evaluation/scores.ts";
 import { loadGrader, type OwnGrader } from "../../lib/plugins/grader.ts";
 import { searchedIn } from "../../lib/refresh/work-log.ts";

@@ -27,7 +27,7 @@ async function checkEvaluation(run: Run): Promise<void> {
   for (const name of benchmarks) {
     if (name !== SYNTHESIZED && (await benchmarkQuestions(run, name)).length === 0)
       throw new InputError(
-        `Every question of ${name} is trained on, or has no answer, which needs eval.judge. Take it out of eval.benchmarks.`,
+        `Every question of ${name} is trained on, or has no answer, which needs eval.judge or eval.grader. Take it out of eval.benchmarks.`,
       );
   }
   for (const guardrail of guardrails)

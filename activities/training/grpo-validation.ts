@@ -3,11 +3,12 @@ import { mean } from "../../lib/collections.ts";
 import { type Best, better, deleteOutdone } from "../../lib/runs/best.ts";
 import { validationQuestions } from "../../lib/runs/questions.ts";
 import type { Run } from "../../lib/runs/run.ts";
-import type { Task } from "../../lib/training/grpo.ts";
+import { baseOf, gradeAnswers, type Task } from "../../lib/training/grpo.ts";
 import type { RolloutRow } from "../../schemas/records.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { batchOf, collectBatches } from "../run/batches.ts";
 import { rolloutRows, sampleGroups } from "../run/rollouts.ts";
+import { trainingGrader } from "./grpo-verdicts.ts";
 import { checkpointBefore } from "./stage.ts";
 
 type Graded = Pick<RolloutRow, "base" | "tool_calls">;
@@ -30,16 +31,21 @@ export async function validationBatch(
 ): Promise<void> {
   await run.once<Graded[]>(`${batchesKey(step)}/${batch}`, async () => {
     const { batch: size, temperature } = run.settings.eval;
+    const questions = batchOf(await validationQuestions(run), size, batch);
     // The key leaves out the step: all checkpoints meet the same draws, which takes noise out of their differences.
-    const starts = batchOf(await validationQuestions(run), size, batch).map((row) => ({
+    const starts = questions.map((row) => ({
       task: { kind: "question", row } as Task,
       key: ["validation", row.id],
     }));
     const checkpoint = await checkpointBefore(run, "grpo", step);
     const groups = await sampleGroups(dependencies, run, starts, { checkpoint, size: 1, temperature });
+    const grader = await trainingGrader(run);
+    const verdicts = await Promise.all(
+      questions.map((row, index) => gradeAnswers(row, groups[index].rollouts, grader)),
+    );
     const rollouts = groups
       .flatMap((group) => rolloutRows(run, "validation", { ...group, key: [...group.key, step] }))
-      .map((row) => ({ ...row, step }));
+      .map((row, index) => ({ ...row, step, base: baseOf(verdicts[index][0]) }));
     const result = rollouts.map((row) => ({ base: row.base, tool_calls: row.tool_calls + Number(row.refused_calls) }));
     return { result, records: { rollouts } };
   });

@@ -1,4 +1,5 @@
 // The base reward of each rollout of a step. A model's verdicts are committed once, so that retries agree.
+import { loadGrader, type OwnGrader } from "../../lib/plugins/grader.ts";
 import { checkBeforeCommit, isError } from "../../lib/refresh/gates.ts";
 import { rubricCast } from "../../lib/rubrics/settings.ts";
 import { outcomesOf, rejectsOf } from "../../lib/rubrics/verdicts.ts";
@@ -20,6 +21,9 @@ interface Verdicts {
 
 const verdictsKey = (step: number, round = 0): string => `grpo/verdicts/${roundName(step, round)}`;
 
+export const trainingGrader = ({ settings, holder }: Run): Promise<OwnGrader | undefined> =>
+  loadGrader(settings.grpo.grader, holder.project);
+
 export async function stepBases(
   dependencies: Dependencies,
   run: Run,
@@ -29,7 +33,8 @@ export async function stepBases(
 ): Promise<Verdicts["bases"]> {
   const { bases } = await run.once<Verdicts>(verdictsKey(step, round), async () => {
     const judge = { models: dependencies.models(run), model: rubricCast(run.settings).judge };
-    const verdicts = await Promise.all(groups.map(({ task, rollouts }) => judgeGroup(judge, task, rollouts)));
+    const grader = await trainingGrader(run);
+    const verdicts = await Promise.all(groups.map(({ task, rollouts }) => judgeGroup(judge, task, rollouts, grader)));
     const own = outcomesOf(verdicts.flat());
     const earlier = (await run.findResult<Verdicts>(verdictsKey(step - 1)))?.outcomes ?? [];
     const outcomes = [...earlier, ...own].slice(-Math.max(RECENT, own.length));

@@ -150,3 +150,6 @@ export function finalReply(messages: readonly Message[]): string {
   const last = messages.at(-1);
   return last?.role === "assistant" ? last.content : "";
 }
+
+export const resultsIn = ({ messages }: Pick<Episode, "messages">): string[] =>
+  messages.filter(({ role }) => role === "tool").map(({ content }) => content);

@@ -2,7 +2,7 @@
 import type { Measure } from "../../schemas/evaluations.ts";
 import type { Message } from "../../schemas/messages.ts";
 import { gradeReply, withoutAnswerLines } from "../agent/grader.ts";
-import { type Episode, finalReply } from "../agent/harness.ts";
+import { type Episode, finalReply, resultsIn } from "../agent/harness.ts";
 import { readQuery } from "../agent/tool.ts";
 import { isWrittenIn } from "../mixing/faults.ts";
 import { readTurn } from "../policy/tool-text.ts";
@@ -15,9 +15,6 @@ type Ended = Pick<Episode, "messages" | "ending">;
 /** What came after the case's last turn. */
 const sinceAsked = (messages: readonly Message[]): Message[] =>
   messages.slice(messages.findLastIndex(({ role }) => role === "user") + 1);
-
-export const resultsIn = ({ messages }: Ended): string[] =>
-  messages.filter(({ role }) => role === "tool").map(({ content }) => content);
 
 /** A call left in a reply's text reaches the user, and no tool. */
 const leaksCall = ({ content }: Message): boolean =>

@@ -4,8 +4,9 @@ import { type Message, message } from "../../schemas/messages.ts";
 import type { RewardRollout } from "../../schemas/reward.ts";
 import type { RewardSettings } from "../../schemas/settings-reward.ts";
 import { gradeReply } from "../agent/grader.ts";
-import { finalReply } from "../agent/harness.ts";
+import { finalReply, resultsIn } from "../agent/harness.ts";
 import type { Example } from "../engine/training/passes.ts";
+import type { OwnGrader } from "../plugins/grader.ts";
 import type { Rollout } from "../policy/rollout.ts";
 import { scoreGroup } from "../reward/reward.ts";
 import { type Judge, judgeReplies, type Verdict } from "../rubrics/verdicts.ts";
@@ -46,9 +47,22 @@ export function gradeAnswer(question: QuestionRow, rollout: Ended): Verdict {
   return { passed: gradeReply(replyOf(rollout), question).grade === "correct" };
 }
 
-export async function judgeGroup(judge: Judge, task: Task, rollouts: readonly Ended[]): Promise<Verdict[]> {
-  if (task.kind === "rubric") return judgeReplies(judge, task.row, rollouts.map(wholeReply));
-  return rollouts.map((rollout) => gradeAnswer(task.row, rollout));
+export async function gradeAnswers(
+  question: QuestionRow,
+  rollouts: readonly Ended[],
+  own?: OwnGrader,
+): Promise<Verdict[]> {
+  if (!own) return rollouts.map((rollout) => gradeAnswer(question, rollout));
+  const grades = rollouts.map((rollout) =>
+    own.call({ ...question, reply: replyOf(rollout), results: resultsIn(rollout) }),
+  );
+  return (await Promise.all(grades)).map((grade) => ({ passed: grade === "correct" }));
+}
+
+export function judgeGroup(judge: Judge, task: Task, rollouts: readonly Ended[], own?: OwnGrader): Promise<Verdict[]> {
+  return task.kind === "rubric"
+    ? judgeReplies(judge, task.row, rollouts.map(wholeReply))
+    : gradeAnswers(task.row, rollouts, own);
 }
 
 /** What a rollout has from meeting its reference. */
