@@ -4,7 +4,7 @@ import type { z } from "zod";
 import type { RunSummary } from "../../lib/runs/summary.ts";
 import { InputError } from "../../schemas/errors.ts";
 import type { Settings } from "../../schemas/settings.ts";
-import { command } from "./command.ts";
+import { command } from "../../workers/command-line.ts";
 
 /** As in hopsmith.yaml: every key may be left out. */
 export type SettingsInput = z.input<typeof Settings>;
@@ -82,7 +82,7 @@ export function openProject(folder = ".", { config, onProgress, ...places }: Pro
   const home = resolve(folder);
   if (!statSync(home, { throwIfNoEntry: false })?.isDirectory()) throw new InputError(`${home} is not a folder.`);
   const globals = [...(config === undefined ? [] : [`--config=${config}`]), ...setFlags(places)];
-  const call = (...args: string[]): Promise<RunSummary> => command(home, [...globals, ...args], onProgress);
+  const call = (...args: string[]): Promise<RunSummary> => command(home, [...globals, ...args], { onProgress });
   return {
     run: (options = {}) => call(...runArguments(options)).then(completed),
     async start(options = {}) {
