@@ -1,4 +1,5 @@
 import { range } from "../../lib/collections.ts";
+import { announce } from "../../lib/runs/progress.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import type { Work } from "../../schemas/run.ts";
 
@@ -8,7 +9,7 @@ export function batchOf<T>(items: readonly T[], size: number, batch: number): T[
 
 /** Tells the terminal what is about to be done, and gives the number of batches. */
 export async function announceBatches(run: Run, work: Work): Promise<number> {
-  await run.announce(work);
+  await announce(run, work);
   return Math.ceil(work.total / work.each);
 }
 

@@ -1,8 +1,10 @@
 // Which prompts GRPO trains on, and in which step.
+
 import { mixRl, unseenFirst } from "../../lib/mixing/rl-mix.ts";
 import { shuffled } from "../../lib/random.ts";
 import { keptRubrics } from "../../lib/rubrics/published.ts";
 import { shownInSft, updatesKey } from "../../lib/runs/outputs.ts";
+import { announce } from "../../lib/runs/progress.ts";
 import { trainingQuestions, validationQuestions } from "../../lib/runs/questions.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import type { Task } from "../../lib/training/grpo.ts";
@@ -91,7 +93,7 @@ export async function beginEpoch(_: Dependencies, run: Run): Promise<Epoch> {
     validation: { everySteps },
   } = run.settings.grpo;
   const total = totalSteps(run);
-  await run.announce({ label: "grpo", unit: "steps", total, each: 1, commits: updatesKey("grpo") });
+  await announce(run, { label: "grpo", unit: "steps", total, each: 1, commits: updatesKey("grpo") });
   const batches = Math.ceil((await validationQuestions(run)).length / run.settings.eval.batch);
   return {
     steps,

@@ -4,6 +4,7 @@ import { corpusDocuments } from "../../lib/runs/corpus.ts";
 import { inherit } from "../../lib/runs/fork.ts";
 import { modelKey } from "../../lib/runs/outputs.ts";
 import { TINY_FILES } from "../../lib/runs/policy.ts";
+import { announce } from "../../lib/runs/progress.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { storeOnce } from "../../lib/runs/stored.ts";
 import { buildTiny, TINY_STEPS, TINY_VERSION } from "../../lib/tiny/tiny.ts";
@@ -21,7 +22,7 @@ async function tinyBase({ engine, runtime }: Dependencies, run: Run): Promise<Re
       ...messages.map(({ content }) => content),
       reference ?? "",
     ]);
-    const report = await run.announce({
+    const report = await announce(run, {
       label: "pretraining tiny",
       unit: "steps",
       total: steps,

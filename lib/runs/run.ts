@@ -2,7 +2,7 @@
 // with no help from Temporal's history.
 import { InputError, NewerFormat } from "../../schemas/errors.ts";
 import type { RunRow } from "../../schemas/records.ts";
-import { type Change, type Progress, RunPlan, type Work } from "../../schemas/run.ts";
+import { type Change, RunPlan } from "../../schemas/run.ts";
 import type { Settings } from "../../schemas/settings.ts";
 import { Name, type Part, type RecordTable, type Row } from "../../schemas/tables.ts";
 import type { Lake } from "../lake/lake.ts";
@@ -126,40 +126,6 @@ export class Run {
 
   async countCommits(under: string): Promise<number> {
     return (await this.lake.store.list(`runs/${this.id}/done/${under}/`)).length;
-  }
-
-  private async committedUnits({ commits, each, total }: Work): Promise<number | undefined> {
-    return commits === null ? undefined : Math.min(total, each * (await this.countCommits(commits)));
-  }
-
-  /** The same work, where a new epoch or a fresh history announces it again with no stop in between. */
-  private async unbroken({ label, commits }: Work): Promise<Progress | undefined> {
-    const last = await readStored<Progress>(this.lake.store, `runs/${this.id}/progress.json`);
-    if (commits === null || last?.label !== label) return undefined;
-    return last.startedAt > ((await this.state())?.updated_at ?? "") ? last : undefined;
-  }
-
-  /** Says what is about to be done. Work that makes no commits reports its count through the function returned. */
-  async announce(work: Work): Promise<(done: number) => Promise<void>> {
-    const done = (await this.committedUnits(work)) ?? 0;
-    const { startedAt, doneAtStart } = (await this.unbroken(work)) ?? {
-      startedAt: new Date().toISOString(),
-      doneAtStart: done,
-    };
-    const started = { ...work, startedAt, doneAtStart };
-    const report = (done: number): Promise<void> =>
-      this.lake.store.put(`runs/${this.id}/progress.json`, encodeStored({ ...started, done }));
-    await report(done);
-    return report;
-  }
-
-  async progress(): Promise<Progress | undefined> {
-    const progress = await readStored<Progress>(this.lake.store, `runs/${this.id}/progress.json`);
-    return progress && this.recount(progress);
-  }
-
-  async recount(progress: Progress): Promise<Progress> {
-    return { ...progress, done: (await this.committedUnits(progress)) ?? progress.done };
   }
 
   /** Undefined until its first status is written. */

@@ -1,4 +1,5 @@
 // What a run has done so far, read from the lake alone.
+
 import type { PreferenceEvalRow, RunRow, ValidationRow } from "../../schemas/records.ts";
 import {
   type Attempt,
@@ -20,6 +21,7 @@ import { BEST, type Best } from "./best.ts";
 import { failedAttempt, nextCommand } from "./ending.ts";
 import { modelKey, OUTPUTS, type Output, outputKey, readOutput, shownInSft } from "./outputs.ts";
 import { type LastCheckpoint, lastCheckpoint, secondsLeft, stagesBegun } from "./position.ts";
+import { progressOf } from "./progress.ts";
 import { validationQuestions } from "./questions.ts";
 import type { Run } from "./run.ts";
 
@@ -116,7 +118,7 @@ export async function summarize(run: Run, ending?: Ending): Promise<RunSummary> 
   const results = await resultsOf(run);
   const [report] = await run.lake.store.list(reportKey(run.id));
   const { id, command, settings } = run.plan;
-  const progress = status === "completed" ? null : ((await run.progress()) ?? null);
+  const progress = status === "completed" ? null : ((await progressOf(run)) ?? null);
   return {
     id,
     command,

@@ -3,8 +3,8 @@ import { citationsIn, type SearchMade, type Source, sourcesOf } from "../../lib/
 import { stopSignal } from "../../lib/tools/stop-signal.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { message } from "../../schemas/messages.ts";
+import { type AgentOptions, withAgent } from "../launch/trained-agent.ts";
 import { tell } from "../terminal/output.ts";
-import { type AgentOptions, withAgent } from "./trained-agent.ts";
 
 const UNFINISHED: Partial<Record<Answer["ending"], string>> = {
   token_limit: "The agent was cut off. Give it room with --set agent.maxTurnTokens=N or --set agent.maxTokens=N.",

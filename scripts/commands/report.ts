@@ -4,8 +4,8 @@ import { Run, runStates } from "../../lib/runs/run.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { type CommonOptions, withLake } from "../project.ts";
 import { loadSettings } from "../settings.ts";
+import { writeOut } from "../terminal/out-file.ts";
 import { oneLine, print } from "../terminal/output.ts";
-import { writeOut } from "./out-file.ts";
 
 export async function report(named: string[], options: CommonOptions & { out?: string }): Promise<void> {
   await withLake(loadSettings(options), async (lake) => {

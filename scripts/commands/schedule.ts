@@ -1,5 +1,3 @@
-import type { Client, ScheduleHandle } from "@temporalio/client";
-import type { Lake } from "../../lib/lake/lake.ts";
 import { inBatches } from "../../lib/lake/store.ts";
 import {
   deleteSchedule,
@@ -10,13 +8,12 @@ import {
 } from "../../lib/schedules/schedules.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { Schedule, ScheduleName } from "../../schemas/schedule.ts";
-import { clientOf } from "../../workers/cluster.ts";
 import { intentOf, type RequestOptions } from "../launch/request.ts";
 import { checkServicesOf } from "../launch/services.ts";
 import { type CommonOptions, withLake } from "../project.ts";
 import { checkedCron, checkedTimezone } from "../schedules/cron.ts";
+import { operate, withTimer } from "../schedules/operate.ts";
 import { stateOf } from "../schedules/state.ts";
-import { Timetable } from "../schedules/timetable.ts";
 import { givenSettings, loadSettings } from "../settings.ts";
 import { Temporal } from "../temporal.ts";
 import { print, tell } from "../terminal/output.ts";
@@ -30,33 +27,6 @@ export interface CreateOptions extends CommonOptions, RequestOptions {
   deadline: number;
   staleAfter?: number;
   replace?: boolean;
-}
-
-/** `fires` keeps the embedded services running afterwards. `change` gives the schedule to show, if any. */
-async function operate(
-  options: CommonOptions,
-  fires: boolean,
-  change: (lake: Lake, timetable: () => Promise<Timetable>) => Promise<Schedule | undefined>,
-): Promise<void> {
-  const settings = loadSettings(options);
-  const temporal = new Temporal(settings);
-  await temporal.check();
-  await withLake(settings, async (lake) => {
-    let client: Client | undefined;
-    try {
-      const schedule = await change(lake, async () => {
-        client = clientOf((await temporal.start({ keys: fires })).target);
-        return new Timetable(temporal, client);
-      });
-      if (!schedule) return;
-      if (fires) await temporal.services?.keepAlive();
-      const state = await stateOf(temporal, lake, schedule);
-      print(options, state, () => describeSchedules([state]));
-    } finally {
-      await client?.connection.close();
-      if (client) await temporal.services?.release();
-    }
-  });
 }
 
 const longestGapSeconds = (times: readonly Date[]): number =>
@@ -106,25 +76,6 @@ export async function list(options: CommonOptions): Promise<void> {
     inBatches(await listSchedules(lake), (schedule) => stateOf(temporal, lake, schedule)),
   );
   print(options, states, () => describeSchedules(states));
-}
-
-/** A schedule that Temporal has lost is put back first, paused. */
-function withTimer(
-  name: string,
-  options: CommonOptions,
-  fires: boolean,
-  act: (timer: ScheduleHandle) => Promise<void>,
-): Promise<void> {
-  return operate(options, fires, async (lake, open) => {
-    const schedule = await openSchedule(lake, name);
-    const timetable = await open();
-    if (!(await timetable.find(name))) {
-      await timetable.set(schedule);
-      await timetable.watch(schedule);
-    }
-    await act(timetable.timer(name));
-    return schedule;
-  });
 }
 
 export const pause = (name: string, options: CommonOptions): Promise<void> =>

@@ -5,8 +5,8 @@ import { Replier } from "../../lib/serve/replier.ts";
 import { listen } from "../../lib/serve/server.ts";
 import { stopSignal } from "../../lib/tools/stop-signal.ts";
 import { message } from "../../schemas/messages.ts";
+import { type AgentOptions, withAgent } from "../launch/trained-agent.ts";
 import { oneLine, print, tell } from "../terminal/output.ts";
-import { type AgentOptions, withAgent } from "./trained-agent.ts";
 
 export interface ServeOptions extends AgentOptions {
   host: string;

@@ -8,10 +8,10 @@ import { withScratch } from "../../lib/runs/scratch.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { type CommonOptions, withLake } from "../project.ts";
 import { loadSettings } from "../settings.ts";
+import { writeOut } from "../terminal/out-file.ts";
 import { oneLine, print } from "../terminal/output.ts";
 import { formatRows, type TextFormat } from "../terminal/rows.ts";
-import { writeOut } from "./out-file.ts";
-import { sqlPrompt } from "./sql-prompt.ts";
+import { sqlPrompt } from "../terminal/sql-prompt.ts";
 
 type Format = TextFormat | "parquet";
 

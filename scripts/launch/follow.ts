@@ -1,8 +1,10 @@
 // Starts or rejoins a run's workflow, and keeps its services going until it ends.
+
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { markRunning } from "../../lib/runs/ending.ts";
+import { progressOf } from "../../lib/runs/progress.ts";
 import { Run } from "../../lib/runs/run.ts";
 import { explainingFullDisk } from "../../lib/tools/disk.ts";
 import { stopSignal } from "../../lib/tools/stop-signal.ts";
@@ -83,7 +85,7 @@ async function follow(temporal: Temporal, run: Run, attendance: Attendance): Pro
     if ((await run.status()) !== "running") return;
     if (attendance.stop.aborted)
       return stopRun(temporal, run, { status: "interrupted", error: "Stopped by Ctrl-C or SIGTERM." });
-    const progress = await run.progress();
+    const progress = await progressOf(run);
     const place = `${progress?.label} ${progress?.done}`;
     [restarts, lastPlace] = [place === lastPlace ? restarts + 1 : 1, place];
     const error = `The worker keeps ending. See ${daemonLogPath(STATE_DIRECTORY, WORKER)}.`;

@@ -1,4 +1,5 @@
 import { rateOf, secondsLeft } from "../../lib/runs/position.ts";
+import { progressOf, recounted } from "../../lib/runs/progress.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import type { Progress } from "../../schemas/run.ts";
 import { tell } from "./output.ts";
@@ -44,10 +45,10 @@ export function runDisplay(run: Run): () => Promise<void> {
   const show = progressDisplay();
   let last: Progress | undefined;
   return async () => {
-    const progress = await run.progress();
+    const progress = await progressOf(run);
     if (!progress) return;
     // A stage usually ends between two looks.
-    if (last && last.label !== progress.label) show(await run.recount(last));
+    if (last && last.label !== progress.label) show(await recounted(run, last));
     show(progress);
     last = progress;
   };

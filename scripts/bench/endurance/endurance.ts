@@ -1,4 +1,5 @@
 // A very large refresh and a very long training run: how their histories and their memory grow.
+
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -6,6 +7,7 @@ import { range, sum } from "../../../lib/collections.ts";
 import { openLake } from "../../../lib/lake/lake.ts";
 import { shuffled } from "../../../lib/random.ts";
 import { readLog } from "../../../lib/runs/log.ts";
+import { progressOf } from "../../../lib/runs/progress.ts";
 import { Run } from "../../../lib/runs/run.ts";
 import type { RunSummary } from "../../../lib/runs/summary.ts";
 import type { Progress } from "../../../schemas/run.ts";
@@ -66,7 +68,8 @@ async function measure(folder: string, label: string, settings: object, command:
     const ended = hopsmith<RunSummary>(folder, command, "--id", ID);
     const samples: Sample[] = [];
     while (await Promise.race([ended.then(() => false), sleep(SAMPLE_MS, true)])) {
-      const progress = await (await Run.find(lake, ID))?.progress();
+      const run = await Run.find(lake, ID);
+      const progress = run && (await progressOf(run));
       samples.push({ progress, worker: await residentMb(worker), temporal: await residentMb(temporal) });
     }
     const seconds = Math.round((performance.now() - started) / 1000);

@@ -4,8 +4,8 @@ import type { Lake } from "../../lib/lake/lake.ts";
 import { queryLake } from "../../lib/lake/query.ts";
 import { VIEWS } from "../../lib/lake/views.ts";
 import { InputError } from "../../schemas/errors.ts";
-import { oneLine, tell } from "../terminal/output.ts";
-import { formatRows, type TextFormat } from "../terminal/rows.ts";
+import { oneLine, tell } from "./output.ts";
+import { formatRows, type TextFormat } from "./rows.ts";
 
 const NAMES = [...new Set(VIEWS.flatMap(({ name, columns }) => [name, ...Object.keys(columns)]))];
 /** Up to a semicolon that is outside any quotes or comment. */

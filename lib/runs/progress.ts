@@ -1,0 +1,42 @@
+// How far a run is in its present work. Most work is counted by its commits, so no worker has to report.
+import type { Progress, Work } from "../../schemas/run.ts";
+import type { Run } from "./run.ts";
+import { encodeStored, readStored } from "./stored.ts";
+
+const progressKey = ({ id }: Run): string => `runs/${id}/progress.json`;
+
+const announced = (run: Run): Promise<Progress | undefined> => readStored(run.lake.store, progressKey(run));
+
+async function committedUnits(run: Run, { commits, each, total }: Work): Promise<number | undefined> {
+  return commits === null ? undefined : Math.min(total, each * (await run.countCommits(commits)));
+}
+
+/** The same work, where a new epoch or a fresh history announces it again with no stop in between. */
+async function unbroken(run: Run, { label, commits }: Work): Promise<Progress | undefined> {
+  const last = await announced(run);
+  if (commits === null || last?.label !== label) return undefined;
+  return last.startedAt > ((await run.state())?.updated_at ?? "") ? last : undefined;
+}
+
+/** Says what is about to be done. Work that makes no commits reports its count through the function returned. */
+export async function announce(run: Run, work: Work): Promise<(done: number) => Promise<void>> {
+  const done = (await committedUnits(run, work)) ?? 0;
+  const { startedAt, doneAtStart } = (await unbroken(run, work)) ?? {
+    startedAt: new Date().toISOString(),
+    doneAtStart: done,
+  };
+  const started = { ...work, startedAt, doneAtStart };
+  const report = (done: number): Promise<void> =>
+    run.lake.store.put(progressKey(run), encodeStored({ ...started, done }));
+  await report(done);
+  return report;
+}
+
+export async function recounted(run: Run, progress: Progress): Promise<Progress> {
+  return { ...progress, done: (await committedUnits(run, progress)) ?? progress.done };
+}
+
+export async function progressOf(run: Run): Promise<Progress | undefined> {
+  const progress = await announced(run);
+  return progress && recounted(run, progress);
+}
