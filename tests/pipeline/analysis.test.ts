@@ -10,6 +10,7 @@ import { queryLake } from "../../lib/lake/query.ts";
 import { Guardrail } from "../../schemas/evaluations.ts";
 import { testLake } from "../lake/fixtures.ts";
 import { findChromium, withPage } from "../support/browser.ts";
+import { blocks, shell } from "../support/manual.ts";
 import { startModelServer } from "../support/model-server.ts";
 import { project, QUICK } from "../support/project.ts";
 
@@ -288,14 +289,17 @@ describe("export", () => {
   });
 });
 
-const QUERIES = [
-  ...readFileSync(new URL("../../docs/queries.md", import.meta.url), "utf8").matchAll(
-    /^## ([^\n]*).*?```sql\n(.*?)```/gms,
-  ),
-];
+describe("the analyst's guide", () => {
+  const GUIDE = "docs/guides/analyst.md";
+  const queries = blocks(GUIDE, "sql");
 
-test("the manual has ten queries", () => expect(QUERIES).toHaveLength(10));
+  test("has commands that run, and end at a question's quotes", async () => {
+    const [{ chain }] = await sql("SELECT chain FROM questions WHERE id = (SELECT min(question_id) FROM predictions)");
+    expect(await shell(blocks(GUIDE, "sh").join(""), folder)).toContain(chain[0].document_id);
+    expect(queries.length).toBeGreaterThanOrEqual(10);
+  });
 
-test.each(QUERIES.map(([, title, query]) => [title, query]))("the query “%s” gives rows", async (_, query) => {
-  expect((await queryLake(await testLake({}, state), query)).rows.length).toBeGreaterThan(0);
+  test.each(queries)("has a query that gives rows: %#", async (query) => {
+    expect((await queryLake(await testLake({}, state), query)).rows.length).toBeGreaterThan(0);
+  });
 });

@@ -1,0 +1,35 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { parse } from "yaml";
+import { generateSampleCorpus } from "../../lib/sample/corpus.ts";
+import { minioForFile, onMinio } from "../lake/fixtures.ts";
+import { blocks, shell } from "../support/manual.ts";
+import { PATIENTLY, project } from "../support/project.ts";
+
+const GUIDE = "docs/guides/data-engineer.md";
+const minio = await minioForFile();
+const { folder, write, sql } = project({ ...parse(blocks(GUIDE, "yaml")[0]), lake: minio && onMinio(minio) });
+
+test.skipIf(!minio)(
+  "the data engineer's guide publishes a folder to S3, and then a scheduled night's changes",
+  async () => {
+    const { documents } = generateSampleCorpus({ entities: 60 });
+    const writeArticles = (count: number) => {
+      for (const { id, title, text } of documents.slice(0, count))
+        write(`articles/${id}.md`, `# ${title}\n\n${text}\n`);
+    };
+    const [tryOneNight, schedule, morning, ...others] = blocks(GUIDE, "sh");
+    expect(others).toEqual([]);
+    mkdirSync(join(folder, "articles"));
+    writeArticles(52);
+    await shell(tryOneNight, folder);
+
+    writeArticles(60);
+    await shell(schedule, folder);
+    const nights = "FROM runs WHERE id LIKE 'nightly-%' AND status = 'completed'";
+    await vi.waitUntil(async () => (await sql(nights)).length > 0, { ...PATIENTLY, interval: 1000 });
+    expect(await shell(morning, folder)).toContain(documents[59].title);
+    expect(await sql("SELECT max(version) AS latest FROM questions_versions")).toEqual([{ latest: 2 }]);
+  },
+);

@@ -1,0 +1,21 @@
+// The manual's examples, as the tests run them.
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { delimiter } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+
+export const ROOT = fileURLToPath(new URL("../../", import.meta.url));
+
+export function blocks(page: string, language: string): string[] {
+  const fence = new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\``, "gms");
+  return [...readFileSync(`${ROOT}${page}`, "utf8").matchAll(fence)].map(([, code]) => code);
+}
+
+/** What a script prints. Any command that fails rejects it. `hopsmith` is the one in `bin`, or else the built one. */
+export async function shell(script: string, cwd: string, bin?: string): Promise<string> {
+  const built = `hopsmith() { node "$HOPSMITH_ROOT/dist/scripts/hopsmith.js" "$@"; }\n`;
+  const env = { ...process.env, HOPSMITH_ROOT: ROOT, PATH: [bin, process.env.PATH].filter(Boolean).join(delimiter) };
+  const flags = ["-euo", "pipefail", "-c", bin ? script : built + script];
+  return (await promisify(execFile)("bash", flags, { cwd, env, maxBuffer: 2 ** 26 })).stdout;
+}
