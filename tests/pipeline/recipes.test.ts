@@ -1,9 +1,11 @@
 // The alternatives to the recipe, and the guards on it, through the command line.
 import { beforeAll, expect, test } from "vitest";
+// The built one, since it runs the command line that is built beside it.
+import { InputError, openProject, RunIncomplete } from "../../dist/index.js";
 import { project, QUICK } from "../support/project.ts";
 
 const validation = { everySteps: 3, questions: 6 };
-const { write, run, json, sql } = project({
+const { folder, write, run, json, sql } = project({
   ...QUICK,
   preference: { ...QUICK.preference, pairs: ["rules"] },
   grpo: { ...QUICK.grpo, validation },
@@ -87,4 +89,30 @@ test("RL alone trains the base on public questions, which evaluation then leaves
   ).toEqual(["Ada", "Norway"].map((answer) => ({ answer, preference: 1 })));
   await json("eval", "alone", ...set("eval.benchmarks=[quiz]", "eval.models=[grpo]"));
   expect(await sql("SELECT answer FROM predictions JOIN questions ON question_id = id")).toEqual([{ answer: "Bo" }]);
+});
+
+test("through the API, a grader of the user's stops a fork, is mended, and then grades GRPO, validation and evaluation", async () => {
+  const api = openProject(folder);
+  const grader = "grader.mjs";
+  const grpo = { grader, epochs: 1, steps: 1, rubricShare: 0 };
+  const fork = { command: "train", from: "parent", id: "graded", grpo } as const;
+  await expect(api.run(fork)).rejects.toThrow(InputError);
+
+  write(grader, 'export default () => { throw new Error("no ruler"); };');
+  await api.start(fork);
+  const stopped = await api.wait("graded").catch((error) => error);
+  expect(stopped).toBeInstanceOf(RunIncomplete);
+  expect(stopped.summary).toMatchObject({ status: "failed", error: expect.stringContaining("no ruler") });
+
+  write(grader, "export default () => true;");
+  await api.resume("graded");
+  await api.run({ command: "eval", from: "graded", id: "marks", eval: { grader, models: ["grpo"] } });
+  const replied =
+    "FROM rollouts WHERE run_id IN (?, ?) AND stage <> 'reference' AND messages[-1].content LIKE '%Answer:%'";
+  expect(
+    await api.query(`SELECT stage, min(base) AS base ${replied} GROUP BY ALL ORDER BY ALL`, ["graded", "marks"]),
+  ).toEqual(["evaluation", "grpo", "validation"].map((stage) => ({ stage, base: 1 })));
+  expect(await api.query("SELECT DISTINCT grader_version FROM evals WHERE run_id = $id", { id: "marks" })).toEqual([
+    { grader_version: expect.stringContaining("grader.mjs@") },
+  ]);
 });

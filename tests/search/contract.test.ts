@@ -2,10 +2,16 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { openBm25 } from "../../lib/search/bm25.ts";
 import type { Search } from "../../lib/search/search.ts";
+import { moduleSearch } from "../plugins/fixtures.ts";
 import { PAGES, PROVIDERS, webSearch } from "./fixtures.ts";
 
-describe.each(["corpus", ...PROVIDERS] as const)("%s", (provider) => {
+const SUBSTRING_SEARCH = `export default (query, { limit }) => ${JSON.stringify(PAGES)}
+  .filter(({ title, text }) => (title + text).toLowerCase().includes(query.toLowerCase().slice(0, 3)))
+  .slice(0, limit);`;
+
+describe.each(["corpus", "module", ...PROVIDERS] as const)("%s", (provider) => {
   async function open(): Promise<Search> {
+    if (provider === "module") return moduleSearch(SUBSTRING_SEARCH);
     if (provider !== "corpus") return webSearch(provider);
     const index = await openBm25(PAGES.map((page, place) => ({ ...page, id: String(place), dataset: "pages" })));
     onTestFinished(index.close);
