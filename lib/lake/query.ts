@@ -8,6 +8,7 @@ import {
   StatementType,
 } from "@duckdb/node-api";
 import { InputError } from "../../schemas/errors.ts";
+import { range } from "../collections.ts";
 import { toPlainJson, withDatabase } from "./duckdb.ts";
 import type { Lake } from "./lake.ts";
 import { selectNothing } from "./select.ts";
@@ -93,6 +94,14 @@ async function confined<T>(
   });
 }
 
+/** DuckDB's own message does not name the parameter. */
+function bind(statement: DuckDBPreparedStatement, params: QueryParams): void {
+  const names = range(statement.parameterCount).map((index) => statement.parameterName(index + 1));
+  const stranger = Array.isArray(params) ? undefined : Object.keys(params).find((name) => !names.includes(name));
+  if (stranger !== undefined) throw new Error(`it has no parameter $${stranger}`);
+  statement.bind(params);
+}
+
 function readQuery(
   lake: Lake,
   sql: string,
@@ -100,7 +109,7 @@ function readQuery(
 ): Promise<QueryResult> {
   return confined(lake, sql, { run }, async (connection) => {
     const { statement } = await prepareSelect(connection, sql);
-    if (params) statement.bind(params);
+    if (params) bind(statement, params);
     const reader = await statement.runAndReadAll();
     return { columns: reader.deduplicatedColumnNames(), rows: reader.convertRowObjects(toPlainJson) };
   });

@@ -62,7 +62,7 @@ test("T14: a judge that leaves out a rubric, then answers 503, gives null, left 
   expect(await rejectsOf(run)).toMatchObject([
     { stage: "grpo", reason: "unavailable", item: { item: { reply: "Unlucky Oslo" } } },
   ]);
-  expect((await grpoSteps(dependencies, run, 0)).steps[0].watched).toMatchObject({ rubric_base: 0.5 });
+  expect((await grpoSteps(dependencies, run, 0)).steps[0].rolloutMeasures).toMatchObject({ rubric_base: 0.5 });
   // One call for the two equal replies, and none for the one that code fails.
   expect(tries).toBeGreaterThan(1);
   expect(server.requests).toHaveLength(2 + tries);

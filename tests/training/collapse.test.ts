@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { guard } from "../../activities/training/grpo-guard.ts";
+import { guardAgainstCollapse } from "../../activities/training/grpo-guard.ts";
 import { mean, range } from "../../lib/collections.ts";
 import { randomStream } from "../../lib/random.ts";
 import { deleteCheckpoint, saveWeights } from "../../lib/runs/checkpoints.ts";
@@ -35,11 +35,11 @@ test("T13: reward holds for 20 steps, then falls to 0 for 5: the run stops with 
     }));
   const checkpoints = [await save("models/base", 0)];
   for (const step of range(24)) {
-    await guard(run, step, step < 20 ? 0.75 : 0);
+    await guardAgainstCollapse(run, step, step < 20 ? 0.75 : 0);
     checkpoints.push(await save(updateKey("grpo", step), step + 1));
     if (step > 1) await deleteCheckpoint(store, checkpoints[step - 1]);
   }
-  const error = await guard(run, 24, 0).catch((thrown) => thrown);
+  const error = await guardAgainstCollapse(run, 24, 0).catch((thrown) => thrown);
   expect(error).toMatchObject({
     name: "Collapse",
     message: expect.stringMatching(/0% over steps 21 to 25.*75%.*step 19/),
@@ -49,7 +49,7 @@ test("T13: reward holds for 20 steps, then falls to 0 for 5: the run stops with 
   expect(await store.list(`checkpoints/${run.id}/best/`)).toEqual([kept.weights]);
   expect(await checkpointAt(run, 19)).toEqual({ weights: kept.weights });
   await expect(checkpointAt(run, 5)).rejects.toThrow("It has: 0, 19, 23, 24.");
-  await expect(guard(run, 24, 0)).rejects.toThrow(error.message);
+  await expect(guardAgainstCollapse(run, 24, 0)).rejects.toThrow(error.message);
   await run.setStatus("failed", error.message);
   expect(describeRun(await summarize(run), false)).toContain(`hopsmith train --from ${run.id}@19`);
 });
