@@ -17,7 +17,7 @@ if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json"
   run("npm ci --include=dev --ignore-scripts --global=false");
 }
 rmSync("dist", { recursive: true, force: true });
-run("npx --no-install tsc");
+run("node node_modules/typescript/bin/tsc");
 run("node dist/scripts/bundle.js");
 cpSync("prompts", "dist/prompts", { recursive: true });
 chmodSync("dist/scripts/hopsmith.js", 0o755);
