@@ -13,7 +13,8 @@ export function orderSeeds(
   if (candidates.length === 0) {
     throw new InputError(
       "The corpus has no links between documents, so no multi-hop question can be made: give documents that " +
-        'open by saying what their title is ("X is a…") and that mention each other\'s titles.',
+        'open by saying what their title is ("X is a…") and that mention each other\'s titles. For other documents, ' +
+        "set teacher.model and give --seeds.",
     );
   }
   return sortedBy(candidates, ({ query, confirmed }) => Number(!confirmed) + uniform("seed order", options.seed, query))

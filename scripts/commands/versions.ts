@@ -53,8 +53,10 @@ export async function diff(from: string | undefined, to: string | undefined, opt
     const most = options.json ? undefined : ROWS_SHOWN;
     const differences: Difference[] = [];
     for (const pair of comparisons) differences.push({ ...pair, ...(await compareVersions(lake.store, pair, most)) });
-    const outcome = differences.length > 0 ? "published:" : "published no new version.";
+    // A night's work log is longer than its datasets, and would push them off the screen.
+    const shown = differences.filter(({ table }) => !run || table !== "work_items");
+    const outcome = shown.length > 0 ? "published:" : "published no new version.";
     const heading = run ? [`The run ${run.id} (${run.status}) ${outcome}`] : [];
-    print(options, differences, () => [...heading, ...differences.map(describeDifference)].join("\n\n"));
+    print(options, differences, () => [...heading, ...shown.map(describeDifference)].join("\n\n"));
   });
 }

@@ -29,7 +29,9 @@ test.skipIf(!minio)(
     await shell(schedule, folder);
     const nights = "FROM runs WHERE id LIKE 'nightly-%' AND status = 'completed'";
     await vi.waitUntil(async () => (await sql(nights)).length > 0, { ...PATIENTLY, interval: 1000 });
-    expect(await shell(morning, folder)).toContain(documents[59].title);
+    const printed = await shell(morning, folder);
+    expect(printed).toContain(documents[59].title);
+    expect(printed).not.toMatch(/^work_items\//m);
     expect(await sql("SELECT max(version) AS latest FROM questions_versions")).toEqual([{ latest: 2 }]);
   },
 );
