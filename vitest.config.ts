@@ -3,7 +3,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const isLong = ({ moduleId }: TestSpecification): number =>
   Number(
-    /pipeline\/(learning|run|workers|refusals|commands|analysis|recipes)\.|operations\/(chaos|crashes|schedule|cluster|stopping)\./.test(
+    /pipeline\/(learning|run|workers|refusals|commands|analysis|recipes)\.|package\/|operations\/(chaos|crashes|schedule|cluster|stopping)\./.test(
       moduleId,
     ),
   );

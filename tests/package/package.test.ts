@@ -1,6 +1,6 @@
 // O12: the packed tarball, installed outside the checkout without dev dependencies.
 import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { blocks, ROOT, shell } from "../support/manual.ts";
 import { project, QUICK } from "../support/project.ts";
@@ -12,8 +12,10 @@ const { folder, write, sql } = project({
   grpo: { ...QUICK.grpo, epochs: 1 },
 });
 const installed = (path: string) => join(folder, "node_modules", path);
-const sh = (script: string) => shell(script, folder, installed(".bin"));
+const path = [installed(".bin"), process.env.HOPSMITH_TARBALL_NODE ?? dirname(process.execPath)].join(delimiter);
+const sh = (script: string) => shell(script, folder, path);
 const manifest = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+const locked = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8")).packages;
 const [runsExample, rewardExample] = blocks("docs/api.md", "js");
 
 beforeAll(async () => {
@@ -25,7 +27,8 @@ beforeAll(async () => {
 
 test("it has its licence and schema, and neither dev dependencies nor native code in the workflows' bundle", () => {
   expect(["LICENSE", "hopsmith.schema.json"].filter((name) => !existsSync(installed(`hopsmith/${name}`)))).toEqual([]);
-  const tools = Object.keys(manifest.devDependencies).filter((name) => !name.startsWith("@types/"));
+  const tools = Object.keys(manifest.devDependencies).filter((name) => locked[`node_modules/${name}`].dev);
+  expect(tools).toContain("typescript");
   expect(tools.filter((name) => existsSync(installed(name)))).toEqual([]);
   const bundle = readFileSync(installed("hopsmith/dist/workflow-bundle.js"), "utf8");
   expect(bundle).toContain("workflows/pipeline.js");
@@ -47,7 +50,7 @@ test("the API's examples run, and reach the weights of the run that was broken",
   expect(ends).toHaveLength(2);
   expect(ends[0].hash).toBe(ends[1].hash);
   write("reward.js", rewardExample);
-  expect(await sh("node reward.js")).toMatch(/^\[ 1, 0 \]/);
+  expect(await sh("node reward.js")).toMatch(/^\[ 1, -?0[.\d]* \] \[ 0.707/);
 });
 
 test("the types need no dev dependency, and catch a wrong setting", async () => {

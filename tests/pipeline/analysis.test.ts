@@ -294,7 +294,9 @@ describe("the analyst's guide", () => {
   const queries = blocks(GUIDE, "sql");
 
   test("has commands that run, and end at a question's quotes", async () => {
-    const [{ chain }] = await sql("SELECT chain FROM questions WHERE id = (SELECT min(question_id) FROM predictions)");
+    const [{ chain }] = await sql(
+      "SELECT chain FROM questions WHERE id = (SELECT min(question_id) FROM predictions WHERE run_id = 'first')",
+    );
     expect(await shell(blocks(GUIDE, "sh").join(""), folder)).toContain(chain[0].document_id);
     expect(queries.length).toBeGreaterThanOrEqual(10);
   });

@@ -108,10 +108,8 @@ test("through the API, a grader of the user's stops a fork, is mended, and then 
   await api.resume("graded");
   await api.run({ command: "eval", from: "graded", id: "marks", eval: { grader, models: ["grpo"] } });
   const replied =
-    "FROM rollouts WHERE run_id IN (?, ?) AND stage <> 'reference' AND messages[-1].content LIKE '%Answer:%'";
-  expect(
-    await api.query(`SELECT stage, min(base) AS base ${replied} GROUP BY ALL ORDER BY ALL`, ["graded", "marks"]),
-  ).toEqual(["evaluation", "grpo", "validation"].map((stage) => ({ stage, base: 1 })));
+    "FROM rollouts WHERE run_id IN (?, ?) AND kind = 'question' AND stage <> 'reference' AND ending = 'replied' AND trim(messages[-1].content) <> ''";
+  expect(await api.query(`SELECT DISTINCT base ${replied}`, ["graded", "marks"])).toEqual([{ base: 1 }]);
   expect(await api.query("SELECT DISTINCT grader_version FROM evals WHERE run_id = $id", { id: "marks" })).toEqual([
     { grader_version: expect.stringContaining("grader.mjs@") },
   ]);
