@@ -45,6 +45,7 @@ export const CallRow = z.object({
   model: z.string().describe("ENDPOINT/MODEL, or the search provider"),
   input_tokens: z.int().describe("Tokens in the prompt"),
   output_tokens: z.int().describe("Tokens in the reply, reasoning included"),
+  trained_tokens: z.int().nullable().default(null).describe("Tokens that a training back end trained on"),
   cost_usd: nullableNumber.describe("Null where the model has no price"),
   cached: z.boolean().describe("The request was a cache hit, and cost nothing"),
   outcome: z

@@ -97,11 +97,15 @@ export type RunPlan = z.infer<typeof RunPlan>;
 export const MODEL_NAMES = ["base", "sft", "grpo"] as const;
 export type ModelName = (typeof MODEL_NAMES)[number];
 
-/** Keys of safetensors files in the lake. */
+/** Keys of files in the lake: safetensors for the engine, and for a server a small file that names its state. */
 export const Checkpoint = z.object({
   weights: z.string(),
+  /** On a server, a hash of the training that led to the weights. */
   weightsSha256: z.string(),
-  optimizer: z.object({ firstMoment: z.string(), secondMoment: z.string(), updates: z.int() }).nullable(),
+  /** A server keeps the moments in its state. `updates` leaves out skipped steps. */
+  optimizer: z
+    .object({ firstMoment: z.string().optional(), secondMoment: z.string().optional(), updates: z.int() })
+    .nullable(),
 });
 export type Checkpoint = z.infer<typeof Checkpoint>;
 

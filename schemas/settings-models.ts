@@ -81,6 +81,7 @@ export const Price = z.strictObject({
   output: nonNegative.default(0).describe("US dollars per million tokens"),
   cacheRead: orNull(nonNegative, "The same for input that the provider had cached; null for `input`"),
   cacheWrite: orNull(nonNegative, "The same for input that the provider caches; null for 1.25 times `input`"),
+  train: nonNegative.optional().describe("The same for tokens that a training back end trains on"),
   call: nonNegative.default(0).describe("US dollars per request"),
 });
 export type Price = z.infer<typeof Price>;

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { BackendSettings } from "./settings-backend.ts";
 import {
   AgentSettings,
   GateSettings,
@@ -64,6 +65,7 @@ export const Settings = z.strictObject({
   grpo: GrpoSettings.prefault({}),
   reward: RewardSettings.prefault({}),
   eval: EvalSettings.prefault({}),
+  backend: BackendSettings.prefault({}),
   engine: EngineSettings.prefault({}),
   checkpoints: CheckpointSettings.prefault({}),
   versions: VersionSettings.prefault({}),

@@ -1,5 +1,6 @@
 // Saves, fetches and deletes checkpoint files in the lake. A file is ignored until a commit names it.
 import { readFile } from "node:fs/promises";
+import { compact } from "es-toolkit/array";
 import type { Checkpoint } from "../../schemas/run.ts";
 import { type StateFiles, sha256 } from "../engine/engine.ts";
 import { startingWeights, type UntrainedModel } from "../engine/model/initialize.ts";
@@ -66,7 +67,7 @@ export async function saveCheckpoint(
 }
 
 const keysOf = ({ weights, optimizer }: Checkpoint): string[] =>
-  optimizer ? [weights, optimizer.firstMoment, optimizer.secondMoment] : [weights];
+  compact([weights, optimizer?.firstMoment, optimizer?.secondMoment]);
 
 export async function fetchCheckpoint(store: Store, checkpoint: Checkpoint): Promise<StateFiles> {
   const [weights, firstMoment, secondMoment] = await Promise.all(keysOf(checkpoint).map((key) => store.localPath(key)));

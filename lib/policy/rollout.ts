@@ -18,9 +18,11 @@ export interface Policy extends EngineJob {
   engine: Engine;
 }
 
-/** Samples token ids and their log-probabilities from one set of weights, on the engine or on vLLM. */
+/** Samples token ids and their log-probabilities from one set of weights, on the engine or on a server. */
 export interface TokenSampler {
   sample(requests: SampleRequest[], options: SampleOptions): Promise<Sample[]>;
+  /** Whether a request that continues an earlier one costs only its new tokens, so that a turn can come in pieces. */
+  continuesCheaply?: boolean;
 }
 
 export function engineSampler(

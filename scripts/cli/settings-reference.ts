@@ -39,7 +39,7 @@ export function settingsMarkdown(): string {
   const [top, ...rest] = sectionsOf(Settings);
   const named = [...sectionsOf(EndpointSettings, ["endpoints", "NAME"]), ...sectionsOf(Price, ["prices", "NAME"])];
   const formatDefault = (defaultValue: unknown): string =>
-    defaultValue === undefined ? "Required" : `\`${JSON.stringify(defaultValue).replace(/[,:](?=["\d])/g, "$& ")}\``;
+    defaultValue === undefined ? "None" : `\`${JSON.stringify(defaultValue).replace(/[,:](?=["\d])/g, "$& ")}\``;
   const tables = [top, ...named, ...rest].map(({ path, settings }) => [
     `### ${path.join(".") || "Top level"}`,
     "",

@@ -71,7 +71,8 @@ export function costOf(price: Price | undefined, usage: TokenUsage = NO_USAGE, r
   // A write is never cheaper than plain input, so a request that is all writes bounds any other.
   const writePrice = Math.max(price.input, price.cacheWrite ?? CACHE_WRITE_FACTOR * price.input);
   const input = plain * price.input + written * writePrice + cacheReadTokens * (price.cacheRead ?? price.input);
-  return requests * Math.max(billedUsd, price.call + (input + outputTokens * price.output) / 1e6);
+  const trained = (usage.trainedTokens ?? 0) * (price.train ?? 0);
+  return requests * Math.max(billedUsd, price.call + (input + outputTokens * price.output + trained) / 1e6);
 }
 
 /** Throws if a paid service lacks a cap or a price. `model` is the key in `prices`. */

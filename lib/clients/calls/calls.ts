@@ -15,6 +15,7 @@ export interface TokenUsage {
   /** The input tokens that the provider read from its prompt cache, and those that it wrote to it. */
   cacheReadTokens?: number;
   cacheWriteTokens?: number;
+  trainedTokens?: number;
   /** What the provider says that it charged. */
   billedUsd?: number;
 }
@@ -75,9 +76,13 @@ export class RequestRefusedError extends NoUsableReplyError {
   }
 }
 
+export type MeteredCall = Pick<Call<unknown>, "role" | "model" | "maxUsage">;
+
 export interface Calls {
   /** Throws `NoUsableReplyError` if only this item failed, and `InputError` if the run cannot continue. */
   make<T>(call: Call<T>): Promise<T>;
+  /** Only caps and records work whose client has its own retries. `work` counts its usage as it goes. */
+  meter<T>(call: MeteredCall, work: (count: (usage: TokenUsage) => void) => Promise<T>): Promise<T>;
   /** Records pending calls and spending. Call it when an activity ends, whether or not it succeeded. */
   flush(): Promise<void>;
 }

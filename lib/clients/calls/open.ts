@@ -7,7 +7,7 @@ import type { Run } from "../../runs/run.ts";
 import type { Call, Calls } from "./calls.ts";
 import { perStore } from "./concurrency.ts";
 import { Journal, recoverJournals } from "./journal.ts";
-import { type CallContext, type CallResponse, callRow, RetryingClient } from "./retrying-client.ts";
+import { type CallContext, type CallResponse, callRow, RetryingClient, sendMetered } from "./retrying-client.ts";
 
 const DAY_MS = 86_400_000;
 
@@ -76,12 +76,15 @@ export function openCalls(run: Run): Calls {
     return pending;
   }
 
+  function track<T>(work: Promise<T>): Promise<T> {
+    const result = work.finally(() => unfinished.delete(result));
+    unfinished.add(result);
+    return result;
+  }
+
   return {
-    make(call) {
-      const result = make(call).finally(() => unfinished.delete(result));
-      unfinished.add(result);
-      return result;
-    },
+    make: (call) => track(make(call)),
+    meter: (call, work) => track(sendMetered(context, call, work)),
     async flush() {
       if (unfinished.size > 0) {
         hasEnded = true;
@@ -90,7 +93,8 @@ export function openCalls(run: Run): Calls {
       }
       await Promise.all([context.journal.close(), ...[...context.toSync].map((shared) => shared.sync())]);
       const usesModels = Object.keys(settings.endpoints).length > 0 || settings.teacher.model !== null;
-      if (usesModels || settings.search.provider !== "corpus" || clients.size > 0) await recoverJournals(lake);
+      const usesServers = settings.search.provider !== "corpus" || settings.backend.kind !== "local";
+      if (usesModels || usesServers || clients.size > 0) await recoverJournals(lake);
     },
   };
 }

@@ -12,6 +12,7 @@ import {
   BilledFailure,
   type Call,
   type ExternalService,
+  type MeteredCall,
   RequestRefusedError,
   RetryableError,
   type TokenUsage,
@@ -54,7 +55,7 @@ export function retryAfterMs({ retryAfter }: RetryableError): number | undefined
   return Number.isNaN(wait) ? undefined : Math.max(0, wait);
 }
 
-export function callRow(run: Run, call: Call<unknown>, outcome: CallRow["outcome"], reported?: TokenUsage): CallRow {
+export function callRow(run: Run, call: MeteredCall, outcome: CallRow["outcome"], reported?: TokenUsage): CallRow {
   const usage = reported ?? call.maxUsage ?? NO_USAGE;
   const cached = outcome === "stored";
   return {
@@ -64,6 +65,7 @@ export function callRow(run: Run, call: Call<unknown>, outcome: CallRow["outcome
     model: call.model,
     input_tokens: usage.inputTokens,
     output_tokens: usage.outputTokens,
+    trained_tokens: usage.trainedTokens ?? null,
     cost_usd: cached ? 0 : costOf(run.settings.prices[call.model], usage),
     cached,
     outcome,
@@ -100,7 +102,10 @@ function reactToError(error: unknown, { service }: Call<unknown>, limiter: RateL
 }
 
 /** Reserves the most that a call can cost. Where a cap has less left, it returns the call with a lower token limit. */
-async function reserve<T>({ run, stop, toSync }: CallContext, call: Call<T>): Promise<[Call<T>, Grant?]> {
+async function reserve<C extends MeteredCall & Pick<Call<unknown>, "minOutputTokens">>(
+  { run, stop, toSync }: CallContext,
+  call: C,
+): Promise<[C, Grant?]> {
   const { maxUsage, minOutputTokens } = call;
   const price = run.settings.prices[call.model];
   const maxCost = costOf(price, maxUsage);
@@ -112,6 +117,29 @@ async function reserve<T>({ run, stop, toSync }: CallContext, call: Call<T>): Pr
   if (!maxUsage || grant.dollars === maxCost) return [call, grant];
   const affordable = outputTokens + Math.floor((1e6 * (grant.dollars - minCost)) / price.output);
   return [{ ...call, maxUsage: { ...maxUsage, outputTokens: affordable } }, grant];
+}
+
+export async function sendMetered<T>(
+  context: CallContext,
+  call: MeteredCall,
+  work: (count: (usage: TokenUsage) => void) => Promise<T>,
+): Promise<T> {
+  const [, grant] = await reserve(context, call);
+  const used = { inputTokens: 0, outputTokens: 0, trainedTokens: 0 };
+  let outcome: CallRow["outcome"] = "lost";
+  try {
+    const value = await work(({ inputTokens, outputTokens, trainedTokens = 0 }) => {
+      used.inputTokens += inputTokens;
+      used.outputTokens += outputTokens;
+      used.trainedTokens += trainedTokens;
+    });
+    outcome = "answered";
+    return value;
+  } finally {
+    const row = Object.values(used).some(Boolean) ? callRow(context.run, call, outcome, used) : undefined;
+    grant?.settle(row?.cost_usd ?? 0);
+    if (row) await context.journal.add(row);
+  }
 }
 
 async function sendOnce<T>(context: CallContext, wanted: Call<T>): Promise<CallResponse<T>> {

@@ -120,6 +120,7 @@ function directCalls(seconds?: number): Calls {
         ({ value }) => value,
         (error: unknown) => Promise.reject(error instanceof BilledFailure ? error.cause : error),
       ),
+    meter: (_, work) => work(() => undefined),
     flush: async () => undefined,
   };
 }
