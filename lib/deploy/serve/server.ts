@@ -1,25 +1,17 @@
 // The HTTP server of `serve`: its routes, start-up and graceful shutdown.
 
 import { isUtf8 } from "node:buffer";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
-import { getRequestListener } from "@hono/node-server";
 import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { streamSSE } from "hono/streaming";
 import type { Model } from "openai/resources/models";
-import { InputError } from "../../../schemas/errors.ts";
-import { hasErrorCode } from "../../util/atomic-file.ts";
-import { authMiddleware, type ServerAccess } from "./access.ts";
+import { AccessError, accessGuard, type HttpServer, listen, type ServerAccess } from "../../util/http-server.ts";
 import { ApiError } from "./api-error.ts";
 import { type ChatService, parseChatRequest, streamCompletion, toChatCompletion } from "./chat-completions.ts";
 
 const MAX_BODY_BYTES = 2 ** 20;
 /** An alias for whichever model is served, so that clients need no change when a new run is deployed. */
 const MODEL_ALIAS = "hopsmith";
-/** The shutdown grace period, shorter than the 30 s that Kubernetes gives a process to stop. */
-const GRACE_MS = 20_000;
 
 interface ServerConfig {
   model: Model;
@@ -31,6 +23,7 @@ interface ServerConfig {
 function createRoutes(service: ChatService, { model, access, onFailure }: ServerConfig): Hono {
   function toApiError(error: unknown, { req }: Context): ApiError {
     if (error instanceof ApiError) return error;
+    if (error instanceof AccessError) return new ApiError(error.status, error.code, error.message);
     if (!req.raw.signal.aborted) onFailure(error);
     // Hide the cause from the client, because it may name the server's files and services.
     return new ApiError(500, "internal_error", "The agent failed. The server's log says why.");
@@ -63,7 +56,7 @@ function createRoutes(service: ChatService, { model, access, onFailure }: Server
   }
 
   return new Hono()
-    .use(authMiddleware(access))
+    .use(accessGuard(access))
     .get("/v1/models", (context) => context.json({ object: "list", data: [model] }))
     .get("/v1/models/:name", (context) => context.json(checkModel(context.req.param("name"))))
     .post("/v1/chat/completions", bodyLimit({ maxSize: MAX_BODY_BYTES, onError: tooLarge }), complete)
@@ -76,31 +69,8 @@ function createRoutes(service: ChatService, { model, access, onFailure }: Server
     });
 }
 
-interface ChatServer {
-  /** The base URL to give an OpenAI client. */
-  url: string;
-  /** Stops accepting requests, and gives those in flight `graceMs` to finish. */
-  close(graceMs?: number): Promise<void>;
-}
-
-export async function startChatServer(service: ChatService, config: ServerConfig, port: number): Promise<ChatServer> {
-  const { address } = config.access;
-  const routes = createRoutes(service, config);
-  const server = createServer(getRequestListener(routes.fetch, { overrideGlobalObjects: false }));
-  // During shutdown, end each keep-alive connection, which would hold the server open and bring more requests.
-  server.on("request", ({ socket }, response) => response.on("finish", () => server.listening || socket.end()));
-  await once(server.listen(port, address), "listening").catch((error: Error) => {
-    if (!hasErrorCode(error, "EADDRINUSE", "EACCES", "EADDRNOTAVAIL")) throw error;
-    throw new InputError(`The server cannot start (${error.message}). Choose another --port or --host.`);
-  });
-  const bound = server.address() as AddressInfo;
-  return {
-    url: `http://${bound.family === "IPv6" ? `[${address}]` : address}:${bound.port}/v1`,
-    async close(graceMs = GRACE_MS): Promise<void> {
-      const deadline = setTimeout(() => server.closeAllConnections(), graceMs);
-      await once(server.close(), "close");
-      clearTimeout(deadline);
-      await service.drain();
-    },
-  };
+/** The server's `url` is the base URL to give an OpenAI client. */
+export async function startChatServer(service: ChatService, config: ServerConfig, port: number): Promise<HttpServer> {
+  const { url, close } = await listen(createRoutes(service, config), config.access, port);
+  return { url: `${url}/v1`, close: (graceMs) => close(graceMs).then(() => service.drain()) };
 }

@@ -7,7 +7,6 @@ import {
   type TrainedModel,
   withoutMemoryLimit,
 } from "../../../lib/deploy/export/trained-model.ts";
-import { checkAccess, SERVE_TOKEN_ENV } from "../../../lib/deploy/serve/access.ts";
 import {
   type AgentAnswer,
   type CitationSource,
@@ -26,6 +25,7 @@ import { stateDirectory, withProjectLake } from "../../../lib/planning/project.t
 import { checkSearchServices } from "../../../lib/planning/search.ts";
 import { loadSettings, withAssignments } from "../../../lib/planning/settings.ts";
 import { runtimeOf } from "../../../lib/policy/resolve.ts";
+import { checkAccess, SERVE_TOKEN_ENV } from "../../../lib/util/http-server.ts";
 import { stopSignal } from "../../../lib/util/stop-signal.ts";
 import { CONTROLS, escapeControls } from "../../../lib/util/terminal.ts";
 import { InputError } from "../../../schemas/errors.ts";

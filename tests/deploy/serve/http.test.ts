@@ -2,11 +2,11 @@
 import { get } from "node:http";
 import OpenAI from "openai";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { checkAccess } from "../../../lib/deploy/serve/access.ts";
 import type { TrainedAgent } from "../../../lib/deploy/serve/answer.ts";
 import type { TurnSampler } from "../../../lib/deploy/serve/batching-sampler.ts";
 import { ChatService } from "../../../lib/deploy/serve/chat-completions.ts";
 import { startChatServer } from "../../../lib/deploy/serve/server.ts";
+import { checkAccess } from "../../../lib/util/http-server.ts";
 import { Settings } from "../../../schemas/settings.ts";
 import { A, CLOSE, FORMATS } from "../../policy/formats.ts";
 
