@@ -4,7 +4,7 @@
 const ORDERS = {
   "": "schemas temporal.config.ts lib activities workflows workers scripts",
   "lib/": "util lake runs clients search agent engine policy backends data training evaluation inspect deploy planning",
-  "lib/data/": "demo incremental ingest questions rubrics sft preferences",
+  "lib/data/": "demo incremental ingest questions rubrics sft preferences review",
   "scripts/": "api cli build bench",
 };
 

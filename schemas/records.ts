@@ -4,6 +4,7 @@ import { Message } from "./messages.ts";
 
 export const run_id = z.string().describe("The run's `id` in `runs`");
 export const nullableNumber = z.number().nullable();
+const addedNumber = nullableNumber.default(null);
 
 /** The settings that can cut a reply off. */
 export const TokenLimit = z.enum(["agent.maxTurnTokens", "agent.maxTokens", "teacher.maxTokens"]);
@@ -110,7 +111,12 @@ export const StepRow = z.object({
   zero_advantage_share: nullableNumber.describe("Share of groups whose advantages were all 0"),
   cut_off: nullableNumber.describe("Share of rollouts that a token limit cut off"),
   cut_off_by: TokenLimit.nullable().describe("The setting that cut off most of them"),
+  bad_calls: addedNumber.describe("Share of rollouts with a call that was malformed or past the budget"),
+  entropy: addedNumber.describe("The policy's entropy in nats, estimated as the mean of −ln p over the sampled tokens"),
   grader_version,
+  seconds: addedNumber.describe(
+    "The time since the step before, in any stage; steps of one checkpoint share theirs. Reruns differ only in this",
+  ),
 });
 export type StepRow = z.infer<typeof StepRow>;
 

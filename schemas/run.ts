@@ -76,6 +76,8 @@ export const RunPlan = z.object({
   questions: z.record(z.string(), DatasetRef),
   /** The user's own cases, by guardrail. */
   guardrailSets: z.partialRecord(Guardrail, DatasetRef),
+  /** The time of the last verdict that the run follows, if there was one when it began. */
+  reviewedUntil: z.iso.datetime().optional(),
   /** Release versions, and a hash of each part of the code, from when the run began. */
   code: z.record(z.string(), z.string()),
   /** A hash of a downloaded or local policy's files. */

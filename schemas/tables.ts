@@ -21,6 +21,7 @@ import {
   RetrievalRow,
 } from "./evaluations.ts";
 import { CallRow, PreferenceEvalRow, RejectRow, RolloutRow, RunRow, StepRow, ValidationRow } from "./records.ts";
+import { VerdictRow } from "./review.ts";
 
 /** The format version of every manifest, run file and checkpoint that this release writes. */
 export const FORMAT_VERSION = 1;
@@ -61,6 +62,7 @@ export const recordTables = {
   comparisons: ComparisonRow,
   guardrails: GuardrailRow,
   guardrail_cases: GuardrailCaseRow,
+  verdicts: VerdictRow,
 };
 
 export const tables = { ...datasetTables, ...recordTables };
@@ -93,6 +95,7 @@ export const ROW_DESCRIPTIONS: Record<Table, string> = {
   comparisons: "two models' difference in accuracy, on the same questions",
   guardrails: "a model on one metric of a guardrail",
   guardrail_cases: "one case of a guardrail",
+  verdicts: "a verdict on a question, rubric or demonstration, from `hopsmith review` or the web page",
 };
 
 export type Row<T extends Table> = z.infer<(typeof tables)[T]>;

@@ -187,8 +187,9 @@ const hasSignal = (group: readonly RewardTerms[]): boolean => group.some(({ adva
 function rolloutMetricsOf(
   groups: readonly ScoredRollout[][],
   agent: AgentSettings,
-): Omit<RolloutMetrics, "grader_version"> {
+): Omit<RolloutMetrics, "grader_version" | "seconds"> {
   const limits = groups.flat().map((rollout) => cutOffBy(rollout, agent));
+  const sampled = groups.flat().flatMap(({ completions }) => completions);
   const judged = groups.flat().filter(({ base }) => base !== null);
   const meanOf = (term: (rollout: ScoredRollout) => number | null): number | null =>
     finiteOrNull(mean(judged.map(term).filter((value) => value !== null)));
@@ -204,6 +205,8 @@ function rolloutMetricsOf(
     zero_advantage_share: mean(groups.map((group) => Number(!hasSignal(group)))),
     cut_off: mean(limits.map((limit) => Number(limit !== null))),
     cut_off_by: mostCommon(limits),
+    bad_calls: mean(groups.flat().map(({ badCalls }) => Number(badCalls > 0))),
+    entropy: finiteOrNull(-mean(sampled.flatMap(({ logProbabilities }) => logProbabilities ?? []))),
   };
 }
 
@@ -267,6 +270,7 @@ export async function grpoSteps(_: Dependencies, run: Run, step: number): Promis
         rolloutMetrics: {
           ...rolloutMetricsOf(drawn, run.settings.agent),
           grader_version: await trainingGraderVersion(run),
+          seconds: null,
         },
       },
     ],

@@ -10,6 +10,7 @@ import { learningRateAt } from "../../lib/engine/training/optimizer.ts";
 import { mapConcurrently } from "../../lib/lake/store.ts";
 import { updateKey } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
+import { withSeconds } from "../../lib/runs/steps.ts";
 import { withValueHead } from "../../lib/training/preference-model.ts";
 import { divideIntoShards } from "../../lib/training/shards.ts";
 import { withTempDir } from "../../lib/util/temp-dir.ts";
@@ -81,7 +82,7 @@ async function commitUpdate(
       );
       const last = rows[rows.length - 1];
       const result = await saveCheckpoint(store, `${run.id}/${stage}/${last.step}`, trained.state, last.weights_sha256);
-      return { result, records: { steps: rows } };
+      return { result, records: { steps: await withSeconds(run, rows) } };
     });
   });
   // An old checkpoint is deleted only after its successor is committed.

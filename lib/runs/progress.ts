@@ -4,6 +4,7 @@ import { encodeStored, readStored } from "../lake/store.ts";
 import { type Output, progressDisplay } from "../util/progress-line.ts";
 import { updateKey, updatesKey } from "./outputs.ts";
 import type { Run } from "./run.ts";
+import { progressKey } from "./steps.ts";
 
 export interface LastCheckpoint extends Pick<Checkpoint, "weights" | "weightsSha256"> {
   stage: TrainingStage;
@@ -11,7 +12,6 @@ export interface LastCheckpoint extends Pick<Checkpoint, "weights" | "weightsSha
 }
 
 export const stageKey = (stage: Stage): string => `stages/${stage}`;
-const progressKey = ({ id }: Run): string => `runs/${id}/progress.json`;
 
 /** Lists the stages that have started, in order. All but the last have finished. */
 export async function startedStages(run: Run): Promise<Stage[]> {

@@ -47,7 +47,10 @@ async function both<T>(read: (run: Run) => Promise<T>): Promise<T> {
 }
 const stepsOf = (stage: string) =>
   both(async ({ lake }) =>
-    (await lake.records("steps")).filter((row) => row.stage === stage).sort((a, b) => a.step - b.step),
+    (await lake.records("steps"))
+      .filter((row) => row.stage === stage)
+      .map(({ seconds, ...row }) => row)
+      .sort((a, b) => a.step - b.step),
   );
 
 test("SFT that is killed after each of its 4 steps makes the same updates, in the same row order", async () => {

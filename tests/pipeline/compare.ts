@@ -9,7 +9,7 @@ import type { TrainingStage } from "../../schemas/run.ts";
 export async function stepsOf({ lake, id }: Run, stage: string) {
   const rows = (await lake.records("steps", id)).filter((row) => row.stage === stage);
   expect(new Set(rows.map(({ skipped }) => skipped))).toEqual(new Set([false]));
-  return rows.map(({ run_id, ...row }) => row).sort((a, b) => a.step - b.step);
+  return rows.map(({ run_id, seconds, ...row }) => row).sort((a, b) => a.step - b.step);
 }
 
 async function numbersOf(run: Run, stage: TrainingStage) {

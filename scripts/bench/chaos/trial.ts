@@ -4,6 +4,7 @@ import { type ChildProcess, execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import type { Readable } from "node:stream";
+import { omit } from "es-toolkit/object";
 import { summarizeRun } from "../../../lib/inspect/summary.ts";
 import { type Lake, openLake } from "../../../lib/lake/lake.ts";
 import { queryLake } from "../../../lib/lake/query.ts";
@@ -19,7 +20,7 @@ import type { ChaosCluster } from "./cluster.ts";
 
 const ID = "chaos";
 /** These record when and how often work was done, which faults are expected to change. */
-const NOT_COMPARED = { views: ["runs", "calls"], column: "done_at" };
+const NOT_COMPARED = { views: ["runs", "calls"], columns: ["done_at", "seconds"] };
 
 export interface TrialSize {
   seeds: number;
@@ -108,7 +109,7 @@ export class ChaosTrial {
     const hashes = { ...(await summarizeRun(await Run.open(this.lake, ID))).weights };
     for (const { name } of VIEWS.filter((view) => !NOT_COMPARED.views.includes(view.name))) {
       const { rows } = await queryLake(this.lake, `FROM ${name}`);
-      const texts = rows.map((row) => JSON.stringify({ ...row, [NOT_COMPARED.column]: undefined }));
+      const texts = rows.map((row) => JSON.stringify(omit(row, NOT_COMPARED.columns)));
       hashes[`rows of ${name}`] = `${rows.length} ${stableId(texts.sort().join("\n"))}`;
     }
     return hashes;
