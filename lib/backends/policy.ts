@@ -1,24 +1,21 @@
 // Finds the run that trained a model, and loads the base policy that its checkpoints belong to.
-import { existsSync } from "node:fs";
-import { isAbsolute, join, resolve } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import { MODEL_NAMES, type ModelName } from "../../schemas/run.ts";
 import { TINY } from "../../schemas/settings.ts";
 import type { ModelLayout } from "../engine/model/parameters.ts";
-import { writeFloat32Weights } from "../engine/model/safetensors.ts";
 import type { Lake } from "../lake/lake.ts";
 import {
   chatFormatOf,
   fingerprintModelFiles,
   type ModelFiles,
   modelConfigOf,
-  weightShardsOf,
+  weightsFileOf,
 } from "../policy/model-files.ts";
 import { findModel, isFolder, loraOf, resolvePolicy } from "../policy/resolve.ts";
 import type { Policy } from "../policy/rollout.ts";
 import { modelKey } from "../runs/outputs.ts";
 import { Run, runStates } from "../runs/run.ts";
-import { userCacheDirectory } from "../util/cache.ts";
 
 /** A run commits the lake key of each file of its `tiny` base model under this key. */
 export const TINY_FILES_KEY = "policy/tiny";
@@ -66,7 +63,7 @@ export interface PolicyOutline extends Pick<Policy, "chat"> {
   layout: ModelLayout;
 }
 
-/** Converts no weights, and downloads none for a pinned commit. The engine's memory is not this worker's concern. */
+/** Downloads no weights for a pinned commit. The engine's memory is not this worker's concern. */
 export async function loadPolicyOutline(run: Run): Promise<PolicyOutline> {
   const trained = await trainingRun(run);
   const { plan, settings } = trained;
@@ -89,11 +86,8 @@ export async function loadPolicy(run: Run): Promise<LoadedPolicy> {
   const files = await policyFilesOf(trained);
   const fingerprint = await checkPolicyUnchanged(trained, files);
   const config = modelConfigOf(files, name);
-  const weightsFile =
-    name === TINY ? weightShardsOf(files)[0] : join(userCacheDirectory(), "float32", `${fingerprint}.safetensors`);
-  if (!existsSync(weightsFile)) await writeFloat32Weights(config, weightShardsOf(files), weightsFile);
   const chat = chatFormatOf(files, trained.settings.agent.format);
-  return { model: { config, weightsFile, lora: loraOf(trained.settings) }, chat };
+  return { model: { config, weightsFile: weightsFileOf(files), fingerprint, lora: loraOf(trained.settings) }, chat };
 }
 
 /** Lists the models that a run has, least trained first. */

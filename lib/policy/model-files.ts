@@ -8,7 +8,7 @@ import type { RunPlan } from "../../schemas/run.ts";
 import type { PromptFormat } from "../../schemas/settings-data.ts";
 import { type ModelConfig, readModelConfig } from "../engine/model/config.ts";
 import { baseTensors } from "../engine/model/parameters.ts";
-import { findTensor, hashFile, indexTensors } from "../engine/model/safetensors.ts";
+import { findTensor, hashFile, indexTensors, shardNames } from "../engine/model/safetensors.ts";
 import { decodeText } from "../util/decode.ts";
 import { tryParseJson } from "../util/json.ts";
 import { ChatFormat } from "./chat-format.ts";
@@ -37,7 +37,6 @@ export interface FetchOptions {
 }
 
 const SHARD_INDEX = "model.safetensors.index.json";
-const ShardIndex = z.object({ weight_map: z.record(z.string(), z.string().regex(/^[\w.-]+\.safetensors$/)) });
 const GenerationConfig = z.object({ eos_token_id: z.union([z.int(), z.array(z.int())]).nullish() });
 
 /** Git and editors on Windows change line endings, which a chat template would copy into every prompt. */
@@ -74,10 +73,8 @@ export async function collectModelFiles(
   for (const file of ["tokenizer.json", "tokenizer_config.json"]) await required(file);
   for (const file of ["generation_config.json", "chat_template.jinja"]) await optional(file);
   if (withoutWeights || (await optional("model.safetensors"))) return files;
-  const shards = (await optional(SHARD_INDEX))
-    ? Object.values(ShardIndex.parse(readModelJson(files[SHARD_INDEX])).weight_map)
-    : ["model.safetensors"];
-  for (const shard of new Set(shards)) await required(shard);
+  const shards = (await optional(SHARD_INDEX)) ? shardNames(files[SHARD_INDEX]) : ["model.safetensors"];
+  for (const shard of shards) await required(shard);
   return files;
 }
 
@@ -90,6 +87,9 @@ export function weightShardsOf(files: ModelFiles): string[] {
     .filter((name) => name.endsWith(".safetensors"))
     .map((name) => files[name]);
 }
+
+/** The file that `Model.weightsFile` names. */
+export const weightsFileOf = (files: ModelFiles): string => files["model.safetensors"] ?? files[SHARD_INDEX];
 
 /** Checks that the shards hold every tensor that the config implies. It reads only their headers. */
 export function assertWeightsMatch(files: ModelFiles, name: string): void {

@@ -74,6 +74,7 @@ const CASES: Record<op.Primitive, Case[]> = {
   ],
   sumOver: [[0], [1], [0, 2]].map((axes) => ({ name: `${axes}`, shapes: "2?x3x4", build: (x) => op.sumOver(x, axes) })),
   matmul: products,
+  linearMap: on((x) => op.linearMap(x, op.unary("Neg", x), (gradient) => op.unary("Neg", gradient)), "3?x4"),
   reshape: [...on((x) => op.reshape(x, [null, 2, 2]), "3?x4"), ...on((x) => op.reshape(x, [2, null, 2]), "2x3?x4")],
   transpose: ["012", "021", "102", "120", "201", "210"].map((order) => ({
     name: order,

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 // The client comes from dist/, because it starts the engine's built script.
 import { createEngineProcess } from "../../dist/workers/engine-client.js";
 import { reachableValues } from "../../lib/engine/graph/onnx.ts";
-import { graphWeightsOf } from "../../lib/engine/model/decoder.ts";
+import { graphWeightsOf } from "../../lib/engine/model/weights.ts";
 import { samplingGraph } from "../../lib/engine/sampling/sampling-graph.ts";
 import { lossGraph } from "../../lib/engine/training/loss.ts";
 import { RUNTIME, smallModel } from "../support/models.ts";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { readModelConfig } from "../../lib/engine/model/config.ts";
 import { baseTensors, splitFlat } from "../../lib/engine/model/parameters.ts";
-import { encodeSafetensors, readFlatTensors, writeFloat32Weights } from "../../lib/engine/model/safetensors.ts";
+import { encodeSafetensors, readFlatTensors } from "../../lib/engine/model/safetensors.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { SMALL_CONFIG, smallModel } from "../support/models.ts";
 
@@ -37,15 +37,16 @@ test("float16 widens exactly, subnormals included", () => {
   expect(readBits("F16", [0x3c00, 0xc100, 0x8000, 0x0001, 0x03ff, 0x0400, 0x7bff, 0xfc00, 0x7e00])).toEqual(values);
 });
 
-test("shards in any order become one file of the same weights", async () => {
-  const shards = splitFlat(specs, weights).map((tensor, index) => {
-    const shard = join(folder, `shard${index}.safetensors`);
-    writeFileSync(shard, encodeSafetensors([tensor], tensor.data));
-    return shard;
+test("an index of shards stands for the file of all their tensors", () => {
+  const entries = splitFlat(specs, weights).map((tensor, index) => {
+    writeFileSync(join(folder, `shard${index}.safetensors`), encodeSafetensors([tensor], tensor.data));
+    return [tensor.name, `shard${index}.safetensors`];
   });
-  const joined = join(folder, "joined.safetensors");
-  await writeFloat32Weights(model.config, shards.toReversed(), joined);
-  expect(readFlatTensors(joined, specs)).toEqual(weights);
+  const index = join(folder, "model.safetensors.index.json");
+  writeFileSync(index, JSON.stringify({ weight_map: Object.fromEntries(entries.toReversed()) }));
+  expect(readFlatTensors(index, specs)).toEqual(weights);
+  writeFileSync(index, JSON.stringify({ weight_map: { x: "../outside.safetensors" } }));
+  expectInputError(() => readFlatTensors(index, specs), "not an index");
 });
 
 test("truncated, integer or misshapen weights are refused with the cause", () => {

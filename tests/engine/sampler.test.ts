@@ -2,8 +2,8 @@ import { mean, range, sum } from "es-toolkit/math";
 import { beforeAll, expect, test } from "vitest";
 import { input } from "../../lib/engine/graph/ops.ts";
 import { compile, DeviceVectors, type Program } from "../../lib/engine/graph/program.ts";
-import { graphWeightsOf } from "../../lib/engine/model/decoder.ts";
 import { splitFlat, trainableTensors } from "../../lib/engine/model/parameters.ts";
+import { graphWeightsOf } from "../../lib/engine/model/weights.ts";
 import {
   MAX_DECODE_STEPS,
   type Sample,

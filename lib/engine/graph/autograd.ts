@@ -76,6 +76,7 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
       ? matmul(gradient, left, { transposeLeft: true, transposeRight: transposeLeft, scale })
       : matmul(left, gradient, { transposeLeft: !transposeLeft, scale }),
   ],
+  linearMap: (gradient, _operands, { adjoint }) => [adjoint(gradient)],
   reshape: (gradient, [x]) => [reshape(gradient, x.shape)],
   transpose: (gradient, _operands, { order }) => {
     const inverse = order.map((_, axis) => order.indexOf(axis));

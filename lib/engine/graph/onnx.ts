@@ -5,6 +5,7 @@
 
 import { realpathSync } from "node:fs";
 import { parse, relative } from "node:path";
+import { partition } from "es-toolkit/array";
 import { range } from "es-toolkit/math";
 import protos, { type onnx as Onnx } from "onnx-proto";
 import {
@@ -32,6 +33,8 @@ function bodiesOf({ node }: Value): Subgraph[] {
 const inputsOf = ({ node }: Value): readonly Value[] => (node.kind === "operator" ? node.inputs : []);
 const dependenciesOf = (x: Value): Value[] => [...inputsOf(x), ...bodiesOf(x).flatMap(({ outputs }) => outputs)];
 
+const isJustInTime = ({ node }: Value): boolean => node.kind === "operator" && node.justInTime === true;
+
 /** Lists every value that the outputs depend on, loop bodies included. */
 export const reachableValues = (outputs: Record<string, Value>): Value[] =>
   postOrder(Object.values(outputs), dependenciesOf);
@@ -50,6 +53,8 @@ class Encoder {
     for (const { node } of values.flatMap(bodiesOf).flatMap(({ inputs }) => inputs)) this.inner.add(node);
     for (const value of values)
       if (inputsOf(value).some(({ node }) => this.inner.has(node))) this.inner.add(value.node);
+    for (const value of values.toReversed().filter(({ node }) => this.inner.has(node)))
+      for (const { node } of inputsOf(value).filter(isJustInTime)) this.inner.add(node);
   }
 
   private name({ node, output }: Pick<Value, "node" | "output">): string {
@@ -111,7 +116,8 @@ class Encoder {
       if (free && producer.kind === "operator" && producer.outputCount === 1) this.resultNames.set(producer, name);
     }
     const unemitted = (value: Value): readonly Value[] => (this.emitted.has(value.node) ? [] : dependenciesOf(value));
-    for (const value of postOrder(Object.values(outputs), unemitted)) {
+    // onnxruntime computes a node's inputs from the one listed last in the model, so those listed first run last.
+    for (const value of partition(postOrder(Object.values(outputs), unemitted), isJustInTime).flat()) {
       if (this.emitted.has(value.node) || this.inner.has(value.node) !== isBody) continue;
       this.emitted.add(value.node);
       this.emit(value, node);

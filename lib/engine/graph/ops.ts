@@ -3,7 +3,7 @@
 import { range, sum } from "es-toolkit/math";
 
 /** The code of each element type in ONNX. */
-export const DATA_TYPES = { float32: 1, uint8: 2, int8: 3, int32: 6, int64: 7, bool: 9 };
+export const DATA_TYPES = { float32: 1, uint8: 2, int8: 3, int32: 6, int64: 7, bool: 9, float16: 10, bfloat16: 16 };
 export type ElementType = keyof typeof DATA_TYPES;
 
 /** Null marks a size that is known only when the graph runs. */
@@ -23,6 +23,8 @@ export interface Operator {
   inputs: readonly Value[];
   attributes: Record<string, Attribute>;
   outputCount: number;
+  /** See `justInTime`. */
+  justInTime?: boolean;
 }
 
 export interface FileRegion {
@@ -87,6 +89,14 @@ export function operator(
   type: ElementType = inputs[0].type,
 ): Value {
   return { node: { kind: "operator", op, inputs, attributes, outputCount: 1 }, output: 0, type, shape };
+}
+
+/**
+ * Marks an operator on weights alone, whose result is large, to run only when its one reader does: in each iteration,
+ * if the reader is in a loop. Otherwise onnxruntime would run all such operators first, and hold all their results.
+ */
+export function justInTime(x: Value): Value {
+  return x.node.kind === "operator" ? { ...x, node: { ...x.node, justInTime: true } } : x;
 }
 
 export const unary = (op: string, x: Value): Value => operator(op, [x], x.shape);
@@ -174,6 +184,7 @@ export interface PrimitiveOptions {
   logProbabilityOf: { targets: Value; probabilities: Value };
   sumOver: None;
   matmul: { transposeLeft: boolean; transposeRight: boolean; scale: number };
+  linearMap: { adjoint: (gradient: Value) => Value };
   reshape: None;
   transpose: { order: readonly number[] };
   gatherRows: { rows: Value };
@@ -262,6 +273,11 @@ export function matmul(left: Value, right: Value, options: Partial<PrimitiveOpti
   const attributes = { transA: Number(transposeLeft), transB: Number(transposeRight), alpha: { float: scale } };
   const result = operator(op, [left, right], [...left.shape.slice(0, -2), rows, columns], attributes);
   return withGradFn("matmul", [left, right], { transposeLeft, transposeRight, scale }, result);
+}
+
+/** Declares `result` a fixed linear function of x. `adjoint` applies its transpose, which is all that the derivative is. */
+export function linearMap(x: Value, result: Value, adjoint: (gradient: Value) => Value): Value {
+  return withGradFn("linearMap", [x], { adjoint }, result);
 }
 
 /** In `shape`, the last null is inferred, and an earlier null keeps the size of the same axis. */

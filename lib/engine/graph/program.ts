@@ -31,7 +31,7 @@ export interface RuntimeOptions {
   memoryBytes: number;
 }
 
-interface CompileOptions<OnDevice> {
+export interface CompileOptions<OnDevice> {
   /** These outputs stay on the device, if it can hold them between runs. */
   keepOnDevice?: readonly OnDevice[];
   /** Copies frozen weights into the CPU kernel's own layout, which is faster. Otherwise they stay mapped. */

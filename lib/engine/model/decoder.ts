@@ -5,32 +5,18 @@ import { range } from "es-toolkit/math";
 import {
   add,
   applyRope,
-  external,
   gatherRows,
-  input,
-  joinRows,
-  matmul,
   type RopeTables,
   reshape,
   rmsNorm,
-  slice,
   swiglu,
   unary,
   type Value,
 } from "../graph/ops.ts";
 import type { Feed } from "../graph/program.ts";
 import type { ModelConfig } from "./config.ts";
-import { baseTensors, type Model, numel, trainableTensors, VALUE_HEAD } from "./parameters.ts";
-import { findTensor, indexTensors } from "./safetensors.ts";
-
-/** A model's tensors in a graph. Trainable ones are slices of the flat input `weights`; frozen ones are mapped. */
-export interface GraphWeights {
-  /** The trainable tensors, in the order of the flat vector. */
-  trainable: Map<string, Value>;
-  tensors: Map<string, Value>;
-  /** Multiplies x by the transpose of the named matrix. */
-  project(x: Value, name: string): Value;
-}
+import type { Model } from "./parameters.ts";
+import type { GraphWeights } from "./weights.ts";
 
 /** The shapes are those of `attention` in graph/attention.ts. */
 export type AttentionFn = (operands: [queries: Value, keys: Value, values: Value], layer: number) => Value;
@@ -51,56 +37,19 @@ export interface DecoderStage {
   apply(x: Value): Value;
 }
 
-export function outputHeadName({ config, valueHead }: Model): string {
-  if (valueHead) return VALUE_HEAD;
-  return config.tieWordEmbeddings ? "model.embed_tokens.weight" : "lm_head.weight";
-}
-
-export function graphWeightsOf(model: Model): GraphWeights {
-  const flat = input("weights", [null]);
-  const trainable = new Map<string, Value>();
-  let end = 0;
-  // One Split would bind more buffers than a WebGPU shader may.
-  for (const spec of trainableTensors(model)) {
-    const part = slice(flat, 0, end, end + numel(spec));
-    trainable.set(spec.name, reshape(part, spec.shape));
-    end += numel(spec);
-  }
-  const tensors = new Map(trainable);
-  if (model.lora) {
-    const index = indexTensors([model.weightsFile]);
-    for (const spec of baseTensors(model.config)) tensors.set(spec.name, external(findTensor(index, spec), spec.shape));
-  }
-  return { trainable, tensors, project: (x, name) => matmul(x, tensors.get(name) as Value, { transposeRight: true }) };
-}
-
 export function decoderStages(
-  { config, lora }: Model,
-  { tensors, project }: GraphWeights,
+  { config }: Model,
+  weights: GraphWeights,
   { cos, sin, rows, attend }: DecoderInputs,
 ): DecoderStage[] {
-  const weight = (path: string): Value => tensors.get(`${path}.weight`) as Value;
-  const norm = (x: Value, path: string): Value => rmsNorm(x, weight(path), config.rmsNormEps);
+  const norm = (x: Value, path: string): Value => rmsNorm(x, weights.tensor(`${path}.weight`), config.rmsNormEps);
   const angles: RopeTables = { cos, sin, negatedSin: unary("Neg", sin) };
 
-  /** Applies several projections to one input. Their LoRA A matrices share one matmul, which reads it once. */
-  function linear(x: Value, path: string, ...names: string[]): Value[] {
-    const paths = names.map((name) => `${path}.${name}_proj`);
-    const bases = paths.map((each) => {
-      const [product, bias] = [project(x, `${each}.weight`), tensors.get(`${each}.bias`)];
-      // Gemm can add a term itself, but copies it on one thread first, which is slower than Add.
-      return bias ? add(product, bias) : product;
-    });
-    if (!lora || !tensors.has(`${paths[0]}.lora_A.weight`)) return bases;
-    const loraAs = paths.map((each) => weight(`${each}.lora_A`));
-    const joint = paths.length > 1;
-    const lowRank = matmul(x, joint ? joinRows(loraAs) : loraAs[0], { transposeRight: true });
-    return paths.map((each, index) => {
-      const own = joint ? slice(lowRank, 1, index * lora.rank, (index + 1) * lora.rank) : lowRank;
-      const scale = lora.alpha / lora.rank;
-      return add(bases[index], matmul(own, weight(`${each}.lora_B`), { transposeRight: true, scale }));
-    });
-  }
+  const linear = (x: Value, path: string, ...names: string[]): Value[] =>
+    weights.linear(
+      x,
+      names.map((name) => `${path}.${name}_proj`),
+    );
 
   function attention(x: Value, path: string, layer: number): Value {
     const withRope = (projected: Value, name: "q" | "k", heads: number): Value => {
@@ -126,7 +75,7 @@ export function decoderStages(
   }
 
   return [
-    { path: "model.embed_tokens", apply: (tokens) => gatherRows(weight("model.embed_tokens"), tokens) },
+    { path: "model.embed_tokens", apply: (tokens) => weights.rows("model.embed_tokens.weight", tokens) },
     ...range(config.numLayers).map(layerStage),
     { path: "model.norm", apply: (x) => norm(x, "model.norm") },
   ];

@@ -13,8 +13,10 @@ export type Lora = Settings["lora"];
 
 export interface Model {
   config: ModelConfig;
-  /** A float32 safetensors file that holds `baseTensors(config)`. */
+  /** The safetensors file that holds `baseTensors(config)`, or the JSON index of the shards that do. */
   weightsFile: string;
+  /** The hash of the model's files. Only a model that has one keeps its int8 weights in the cache. */
+  fingerprint?: string;
   /** Null trains every weight. */
   lora: Lora | null;
   /**
@@ -25,7 +27,7 @@ export interface Model {
 }
 
 /** The part of a model that decides which tensors it has. */
-export type ModelLayout = Omit<Model, "weightsFile">;
+export type ModelLayout = Omit<Model, "weightsFile" | "fingerprint">;
 
 export const VALUE_HEAD = "score.weight";
 export const numLogitsOf = ({ config, valueHead }: Model): number => (valueHead ? 2 : config.vocabSize);

@@ -1,23 +1,30 @@
-// Reads, writes and hashes safetensors files, and converts a model's shards to one float32 file.
+// Reads, writes and hashes safetensors files.
 // The format is an 8-byte length, a JSON header of that length, and then the tensors' bytes.
 import { createHash, type Hash } from "node:crypto";
-import { closeSync, createReadStream, fstatSync, openSync, readSync, statSync } from "node:fs";
+import { closeSync, createReadStream, fstatSync, openSync, readFileSync, readSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../../schemas/errors.ts";
 import { checkFormat, FORMAT_VERSION } from "../../../schemas/tables.ts";
-import { writeFileAtomic } from "../../util/atomic-file.ts";
-import type { FileRegion } from "../graph/ops.ts";
-import type { ModelConfig } from "./config.ts";
-import { baseTensors, countParameters, numel, splitFlat, type TensorSpec } from "./parameters.ts";
+import { decodeText } from "../../util/decode.ts";
+import { tryParseJson } from "../../util/json.ts";
+import type { ElementType, FileRegion } from "../graph/ops.ts";
+import { countParameters, numel, splitFlat, type TensorSpec } from "./parameters.ts";
 
-interface StoredTensor extends FileRegion {
+export interface StoredTensor extends FileRegion {
   dtype: string;
   shape: number[];
 }
 
 const Entry = z.object({ dtype: z.string(), shape: z.array(z.int()), data_offsets: z.tuple([z.int(), z.int()]) });
 const ALIGNMENT = 64;
-const ELEMENT_BYTES: Record<string, number | undefined> = { F32: 4, F16: 2, BF16: 2 };
+const ShardIndex = z.object({ weight_map: z.record(z.string(), z.string().regex(/^[\w.-]+\.safetensors$/)) });
+
+export const ELEMENT_TYPES: Record<string, { type: ElementType; bytes: number }> = {
+  F32: { type: "float32", bytes: 4 },
+  F16: { type: "float16", bytes: 2 },
+  BF16: { type: "bfloat16", bytes: 2 },
+};
 
 const damaged = (file: string): InputError =>
   new InputError(`${file} is cut short, or is not a safetensors file. Fetch it again.`);
@@ -48,9 +55,20 @@ function readHeader(file: string, length: number): Record<string, z.infer<typeof
   }
 }
 
+/** The names of the files that a model.safetensors.index.json lists. */
+export function shardNames(indexFile: string): string[] {
+  const index = ShardIndex.safeParse(tryParseJson(decodeText(indexFile, readFileSync(indexFile)))).data;
+  if (!index) throw new InputError(`${indexFile} is not an index of safetensors files. Fetch the model again.`);
+  return [...new Set(Object.values(index.weight_map))];
+}
+
+const shardsOf = (file: string): string[] =>
+  file.endsWith(".index.json") ? shardNames(file).map((name) => join(dirname(file), name)) : [file];
+
+/** Each file is a safetensors file, or an index of shards. */
 export function indexTensors(files: readonly string[]): Map<string, StoredTensor> {
   const index = new Map<string, StoredTensor>();
-  for (const file of files) {
+  for (const file of files.flatMap(shardsOf)) {
     const length = Number(new DataView(readRegion({ file, offset: 0, length: 8 })).getBigUint64(0, true));
     const { size } = statSync(file);
     for (const [name, { dtype, shape, data_offsets }] of Object.entries(readHeader(file, length))) {
@@ -69,7 +87,7 @@ export function findTensor(index: Map<string, StoredTensor>, { name, shape }: Te
       `The weights have no tensor ${name} of shape [${shape}]. Check that they belong with the config.json.`,
     );
   }
-  const bytes = ELEMENT_BYTES[stored.dtype];
+  const bytes = ELEMENT_TYPES[stored.dtype]?.bytes;
   if (!bytes)
     throw new InputError(`${stored.file} holds ${stored.dtype} weights. Use a model in float32, float16 or bfloat16.`);
   if (stored.length !== bytes * numel({ name, shape })) throw damaged(stored.file);
@@ -103,13 +121,13 @@ export function readFlatTensors(file: string, specs: readonly TensorSpec[]): Flo
   return flat;
 }
 
-/** Encodes the header for the float32 data of these tensors, in this order. */
-export function encodeSafetensorsHeader(specs: readonly TensorSpec[]): Buffer {
+/** Encodes the header for the data of these tensors, in this order. */
+export function encodeSafetensorsHeader(specs: readonly TensorSpec[], dtype = "F32"): Buffer {
   let end = 0;
   const entries = specs.map((spec) => {
     const start = end;
-    end += 4 * numel(spec);
-    return [spec.name, { dtype: "F32", shape: spec.shape, data_offsets: [start, end] }];
+    end += ELEMENT_TYPES[dtype].bytes * numel(spec);
+    return [spec.name, { dtype, shape: spec.shape, data_offsets: [start, end] }];
   });
   const __metadata__ = { format: "pt", hopsmith_format: String(FORMAT_VERSION) };
   const json = JSON.stringify({ __metadata__, ...Object.fromEntries(entries) });
@@ -124,17 +142,6 @@ export const bytesOf = (data: Float32Array): Uint8Array =>
 
 export function encodeSafetensors(specs: readonly TensorSpec[], flat: Float32Array): Buffer {
   return Buffer.concat([encodeSafetensorsHeader(specs), bytesOf(flat)]);
-}
-
-/** Writes a model's shards as the one aligned float32 file that onnxruntime maps, a tensor at a time. */
-export async function writeFloat32Weights(config: ModelConfig, shards: readonly string[], file: string): Promise<void> {
-  const specs = baseTensors(config);
-  const index = indexTensors(shards);
-  async function* pieces(): AsyncGenerator<Uint8Array> {
-    yield encodeSafetensorsHeader(specs);
-    for (const spec of specs) yield bytesOf(readTensor(findTensor(index, spec)));
-  }
-  await writeFileAtomic(file, pieces());
 }
 
 /** Streams a file into a SHA-256 hash, since weights can be too large for one buffer. */

@@ -4,8 +4,8 @@ import { chunk } from "es-toolkit/array";
 import { range } from "es-toolkit/math";
 import type { Precision } from "../../../schemas/settings-engine.ts";
 import { type RandomKey, uniform } from "../../util/random.ts";
+import type { Value } from "../graph/ops.ts";
 import {
-  compile,
   DeviceVectors,
   type Feeds,
   float32Feed,
@@ -18,11 +18,12 @@ import {
   scalarFeed,
   type Vector,
 } from "../graph/program.ts";
+import { compileModel } from "../model/compile.ts";
 import type { ModelConfig } from "../model/config.ts";
-import { type GraphWeights, graphWeightsOf, ropeFeeds } from "../model/decoder.ts";
+import { ropeFeeds } from "../model/decoder.ts";
 import type { Model } from "../model/parameters.ts";
+import type { GraphWeights } from "../model/weights.ts";
 import { TokenNode } from "../token-tree.ts";
-import { withInt8Weights } from "./int8.ts";
 import { type PrefixGroup, prefillBatches, prefixGroupFeeds, prefixGroupsForDecode } from "./prefix-groups.ts";
 import { type NewKvName, newKvNames, type SamplingOutput, samplingGraph } from "./sampling-graph.ts";
 
@@ -232,11 +233,9 @@ export class Sampler {
     const { config } = model;
     const cacheOnDevice = keepsVectorsOnDevice(runtime);
     const keepOnDevice = ["probabilities" as const, ...newKvNames(config)];
-    const load = (weights: GraphWeights): Promise<SamplingProgram> =>
-      compile(samplingGraph(model, weights, cacheOnDevice), runtime, { keepOnDevice });
-    // int8 needs frozen weights, and the CPU, since onnxruntime's GPU providers lack the integer matmul.
-    const int8 = precision === "int8" && model.lora !== null && runtime.device === "cpu";
-    const program = await (int8 ? withInt8Weights(model, runtime, load) : load(graphWeightsOf(model)));
+    const build = (weights: GraphWeights): Record<SamplingOutput, Value> =>
+      samplingGraph(model, weights, cacheOnDevice);
+    const program = await compileModel(model, runtime, precision, build, { keepOnDevice });
     return new Sampler(config, program, await DeviceVectors.open(runtime), cacheOnDevice ? 1 : MAX_DECODE_STEPS);
   }
 

@@ -28,8 +28,9 @@ import {
   type Value,
 } from "../graph/ops.ts";
 import type { ModelConfig } from "../model/config.ts";
-import { type AttentionFn, decoderStages, type GraphWeights, outputHeadName, runStages } from "../model/decoder.ts";
+import { type AttentionFn, decoderStages, runStages } from "../model/decoder.ts";
 import { type Model, numLogitsOf } from "../model/parameters.ts";
+import { type GraphWeights, outputHeadName } from "../model/weights.ts";
 
 export type NewKvName = `newKv${number}`;
 export type SamplingOutput = "draws" | "probabilities" | NewKvName;

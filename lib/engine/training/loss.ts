@@ -14,7 +14,6 @@ import {
   integers,
   logProbabilityOf,
   loop,
-  matmul,
   multiply,
   operator,
   reshape,
@@ -28,8 +27,9 @@ import {
 import { type Feeds, int64Feed, scalarFeed } from "../graph/program.ts";
 import type { CheckpointingMode } from "../memory.ts";
 import type { ModelConfig } from "../model/config.ts";
-import { graphWeightsOf, outputHeadName, runStages } from "../model/decoder.ts";
+import { runStages } from "../model/decoder.ts";
 import type { Model } from "../model/parameters.ts";
+import { type GraphWeights, graphWeightsOf, outputHeadName } from "../model/weights.ts";
 import type { MicroBatch, Objective } from "./micro-batches.ts";
 import { treeDecoder, treeFeeds } from "./tree-decoder.ts";
 
@@ -57,14 +57,15 @@ const UNBOUNDED = 1e30;
 const LOGIT_CHUNK_ROWS = 128;
 
 /** Builds the loss on the final hidden states, and its gradients. The head has a gradient only if it trains. */
-function headLoss(hidden: Value, head: Value, trainsHead: boolean): HeadLoss {
+function headLoss(hidden: Value, weights: GraphWeights, headName: string): HeadLoss {
   const targets = input("targets", [null, 1], "int32");
   const targetWeights = input("targetWeights", [null, 1]);
   const sampled = input("samplerLogProbabilities", [null, 1]);
   const usesRatio = input("usesRatio", []);
   const logCap = input("logCap", []);
   const inverseTemperature = input("inverseTemperature", []);
-  const trainedHead = trainsHead ? [head] : [];
+  const head = weights.trainable.get(headName);
+  const trainedHead = head ? [head] : [];
   const noRows = (width: number): Value => zeros([null, width], integers([0, width]));
   const initial = [zeros([1, 1]), noRows(1), noRows(hidden.shape[1] as number)];
 
@@ -76,7 +77,7 @@ function headLoss(hidden: Value, head: Value, trainsHead: boolean): HeadLoss {
       const chunk = (x: Value): Value =>
         operator("Slice", [x, start, add(start, integers([LOGIT_CHUNK_ROWS]))], x.shape);
       const states = chunk(hidden);
-      const logits = matmul(multiply(states, inverseTemperature), head, { transposeRight: true });
+      const logits = weights.project(multiply(states, inverseTemperature), headName);
       const logProbability = logProbabilityOf(logits, chunk(targets));
       const logRatio = subtract(logProbability, chunk(sampled));
       // The excess has no derivative, so a token past the cap still trains, with the cap as its weight.
@@ -105,15 +106,18 @@ function headLoss(hidden: Value, head: Value, trainsHead: boolean): HeadLoss {
 const delayUntil = (x: Value, like: Value): Value => operator("Reshape", [x, shapeOf(like)], x.shape);
 
 /** Builds the forward and backward pass as one graph, differentiated a stage at a time from the top. */
-export function lossGraph(model: Model, checkpointing: CheckpointingMode = "all"): Record<LossOutput, Value> {
-  const weights = graphWeightsOf(model);
+export function lossGraph(
+  model: Model,
+  checkpointing: CheckpointingMode = "all",
+  weights = graphWeightsOf(model),
+): Record<LossOutput, Value> {
   const { tokens, stages } = treeDecoder(model, weights);
   const states = [tokens];
   for (const { apply } of stages) states.push(apply(states[states.length - 1]));
-  const head = weights.tensors.get(outputHeadName(model)) as Value;
-  const top = headLoss(states[stages.length], head, weights.trainable.has(outputHeadName(model)));
+  const top = headLoss(states[stages.length], weights, outputHeadName(model));
 
-  const gradients = new Map(top.headGradient ? [[head, top.headGradient]] : []);
+  const head = weights.trainable.get(outputHeadName(model));
+  const gradients = new Map(head && top.headGradient ? [[head, top.headGradient]] : []);
   let upstream = top.hiddenGradient;
   for (const [index, { path, apply }] of [...stages.entries()].reverse()) {
     const parameters = [...weights.trainable].filter(([name]) => name.startsWith(`${path}.`)).map(([, value]) => value);
@@ -133,11 +137,10 @@ export function lossGraph(model: Model, checkpointing: CheckpointingMode = "all"
 }
 
 /** Builds the forward pass alone, which gives the log-probability of each target token. */
-export function scoreGraph(model: Model): Record<"logProbabilities", Value> {
-  const weights = graphWeightsOf(model);
+export function scoreGraph(model: Model, weights = graphWeightsOf(model)): Record<"logProbabilities", Value> {
   const { tokens, stages } = treeDecoder(model, weights);
-  const head = weights.tensors.get(outputHeadName(model)) as Value;
-  return { logProbabilities: headLoss(runStages(stages, tokens), head, false).logProbabilities };
+  const frozen = { ...weights, trainable: new Map() };
+  return { logProbabilities: headLoss(runStages(stages, tokens), frozen, outputHeadName(model)).logProbabilities };
 }
 
 export function lossFeeds(config: ModelConfig, { nodes, targets }: MicroBatch, objective: Objective): Feeds {

@@ -5,8 +5,9 @@ import { attention } from "../graph/attention.ts";
 import { type AttentionBlocks, input, type Value } from "../graph/ops.ts";
 import { type Feed, type Feeds, int32Feed, int64Feed } from "../graph/program.ts";
 import type { ModelConfig } from "../model/config.ts";
-import { type DecoderStage, decoderStages, type GraphWeights, MASK_VALUE, ropeFeeds } from "../model/decoder.ts";
+import { type DecoderStage, decoderStages, MASK_VALUE, ropeFeeds } from "../model/decoder.ts";
 import type { Model } from "../model/parameters.ts";
+import type { GraphWeights } from "../model/weights.ts";
 import { minCostPartition } from "../partition.ts";
 import { TokenNode } from "../token-tree.ts";
 

@@ -1,7 +1,8 @@
 // Compares the trainer's and the sampler's forward passes with an oracle's logits.
 import { compile, type RuntimeOptions } from "../../../lib/engine/graph/program.ts";
-import { graphWeightsOf, outputHeadName, runStages } from "../../../lib/engine/model/decoder.ts";
+import { runStages } from "../../../lib/engine/model/decoder.ts";
 import type { Model } from "../../../lib/engine/model/parameters.ts";
+import { graphWeightsOf, outputHeadName } from "../../../lib/engine/model/weights.ts";
 import { Sampler } from "../../../lib/engine/sampling/sampler.ts";
 import { TokenNode } from "../../../lib/engine/token-tree.ts";
 import { treeDecoder, treeFeeds } from "../../../lib/engine/training/tree-decoder.ts";

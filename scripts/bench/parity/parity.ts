@@ -8,9 +8,9 @@ import { mapValues } from "es-toolkit/object";
 import { z } from "zod";
 import { startingWeights } from "../../../lib/engine/model/initialize.ts";
 import type { Model } from "../../../lib/engine/model/parameters.ts";
-import { readFlatTensors, writeFloat32Weights } from "../../../lib/engine/model/safetensors.ts";
+import { readFlatTensors } from "../../../lib/engine/model/safetensors.ts";
 import { fetchModelFiles } from "../../../lib/policy/hub/cache.ts";
-import { chatFormatOf, modelConfigOf, weightShardsOf } from "../../../lib/policy/model-files.ts";
+import { chatFormatOf, modelConfigOf, weightsFileOf } from "../../../lib/policy/model-files.ts";
 import { withToolListing } from "../../../lib/policy/tool-text.ts";
 import { tokenizeDemonstration } from "../../../lib/policy/transcript.ts";
 import { packageFile } from "../../../lib/util/release.ts";
@@ -63,10 +63,9 @@ async function defaultPolicyParity(python: string, folder: string): Promise<Poli
   // A fresh adapter changes nothing, and lets the weights be mapped from their file as they are in a run.
   const model: Model = {
     config: modelConfigOf(files, DEFAULT_POLICY),
-    weightsFile: join(folder, "float32.safetensors"),
+    weightsFile: weightsFileOf(files),
     lora: { rank: 2, alpha: 2, layers: 1 },
   };
-  await writeFloat32Weights(model.config, weightShardsOf(files), model.weightsFile);
   const [first] = conversations;
   const contexts = range(POSITIONS).map((index) => first.slice(0, first.length - POSITIONS + index + 1));
   const shape = [POSITIONS, model.config.vocabSize];

@@ -3,19 +3,20 @@
 // matmul are first rotated by one Hadamard matrix, which spreads each outlier over its neighbours and leaves the
 // product as it was. Then every row gets a scale of its own.
 
-import { appendFile } from "node:fs/promises";
-import { join } from "node:path";
+import { existsSync } from "node:fs";
+import { basename, join } from "node:path";
 import { range } from "es-toolkit/math";
-import { withTempDir } from "../../util/temp-dir.ts";
+import { writeFileAtomic } from "../../util/atomic-file.ts";
+import { stableId } from "../../util/random.ts";
 import {
   cast,
   constant,
   DATA_TYPES,
-  type ElementType,
   elementwise,
   external,
   input,
   integers,
+  linearMap,
   matmul,
   multiply,
   operator,
@@ -26,9 +27,8 @@ import {
   type Value,
 } from "../graph/ops.ts";
 import { compile, type Feed, type Program, type RuntimeOptions, releaseAll } from "../graph/program.ts";
-import { type GraphWeights, graphWeightsOf, outputHeadName } from "../model/decoder.ts";
-import { baseTensors, type Model } from "../model/parameters.ts";
-import { bytesOf, findTensor, indexTensors, readTensor } from "../model/safetensors.ts";
+import { bytesOf, readTensor, type StoredTensor } from "./safetensors.ts";
+import { adjointOf, exactProduct } from "./weights.ts";
 
 /** The rotation uses the first of these sizes that divides the row's width. */
 const HADAMARD_SIZES = [64, 32, 16, 8, 4, 2, 1];
@@ -79,48 +79,47 @@ function quantizationGraph(width: number, maxWeight: number): Record<"matrix" | 
   return { matrix: transpose(matrix, [1, 0]), scales: multiply(scales, step) };
 }
 
-/** Quantizes the matrices into `file`, and returns each with its scales as regions of that file. */
-async function quantize(model: Model, runtime: RuntimeOptions, file: string): Promise<Map<string, [Value, Value]>> {
-  let end = 0;
-  async function append(data: Float32Array, shape: number[], type?: ElementType): Promise<Value> {
-    await appendFile(file, bytesOf(data));
-    end += data.byteLength;
-    return external({ file, offset: end - data.byteLength, length: data.byteLength }, shape, type);
-  }
-  const maxWeight = await maxSafeInt8Weight(runtime);
-  const index = indexTensors([model.weightsFile]);
-  const programs = new Map<number, Program<"matrix" | "scales">>();
-  const quantized = new Map<string, [Value, Value]>();
-  for (const spec of baseTensors(model.config)) {
-    if (!spec.name.endsWith("_proj.weight") && spec.name !== outputHeadName(model)) continue;
-    const [outputs, inputs] = spec.shape;
-    const program = programs.get(inputs) ?? (await compile(quantizationGraph(inputs, maxWeight), runtime));
-    programs.set(inputs, program);
-    const weight = { data: readTensor(findTensor(index, spec)), dims: spec.shape };
-    const { matrix, scales } = await program.run({ weight });
-    quantized.set(spec.name, [await append(matrix, [inputs, outputs], "int8"), await append(scales, [outputs])]);
-  }
-  await releaseAll(...programs.values());
-  return quantized;
-}
+/** The int8 form of frozen matrices: a file for each in `folder`, which is written only if a graph uses it. */
+export class Int8Matrices {
+  private readonly wanted = new Map<string, StoredTensor>();
+  private readonly products = new Map<Value, ReturnType<typeof int8Matmul>>();
 
-/** Calls `load` with int8 weights in a temporary file. Adapters, norms and the input embedding stay float32. */
-export async function withInt8Weights<T>(
-  model: Model,
-  runtime: RuntimeOptions,
-  load: (weights: GraphWeights) => Promise<T>,
-): Promise<T> {
-  const exact = graphWeightsOf(model);
-  return withTempDir(async (folder) => {
-    const quantized = await quantize(model, runtime, join(folder, "weights"));
-    const products = new Map<Value, ReturnType<typeof int8Matmul>>();
-    function project(x: Value, name: string): Value {
-      const matrix = quantized.get(name);
-      if (!matrix) return exact.project(x, name);
-      const product = products.get(x) ?? int8Matmul(x);
-      products.set(x, product);
-      return product(...matrix);
+  private constructor(
+    private readonly folder: string,
+    private readonly runtime: RuntimeOptions,
+    private readonly maxWeight: number,
+  ) {}
+
+  static async open(folder: string, runtime: RuntimeOptions): Promise<Int8Matrices> {
+    return new Int8Matrices(folder, runtime, await maxSafeInt8Weight(runtime));
+  }
+
+  readonly product = (x: Value, stored: StoredTensor): Value => {
+    const [outputs, inputs] = stored.shape;
+    const file = join(
+      this.folder,
+      stableId("1", basename(stored.file), `${stored.offset} ${stored.shape} ${this.maxWeight}`),
+    );
+    this.wanted.set(file, stored);
+    const product = this.products.get(x) ?? int8Matmul(x);
+    this.products.set(x, product);
+    const result = product(
+      external({ file, offset: 4 * outputs, length: inputs * outputs }, [inputs, outputs], "int8"),
+      external({ file, offset: 0, length: 4 * outputs }, [outputs]),
+    );
+    return linearMap(x, result, adjointOf(exactProduct(x, stored)));
+  };
+
+  async writeMissing(): Promise<void> {
+    const programs = new Map<number, Program<"matrix" | "scales">>();
+    for (const [file, stored] of this.wanted) {
+      if (existsSync(file)) continue;
+      const inputs = stored.shape[1];
+      const program = programs.get(inputs) ?? (await compile(quantizationGraph(inputs, this.maxWeight), this.runtime));
+      programs.set(inputs, program);
+      const { matrix, scales } = await program.run({ weight: { data: readTensor(stored), dims: stored.shape } });
+      await writeFileAtomic(file, Buffer.concat([bytesOf(scales), bytesOf(matrix)]));
     }
-    return load({ ...exact, project });
-  });
+    await releaseAll(...programs.values());
+  }
 }

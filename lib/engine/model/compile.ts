@@ -1,0 +1,30 @@
+// Compiles a graph over a model's weights, in a precision.
+import { join } from "node:path";
+import type { Precision } from "../../../schemas/settings-engine.ts";
+import { userCacheDirectory } from "../../util/cache.ts";
+import { withTempDir } from "../../util/temp-dir.ts";
+import type { Value } from "../graph/ops.ts";
+import { type CompileOptions, compile, type Program, type RuntimeOptions } from "../graph/program.ts";
+import { Int8Matrices } from "./int8.ts";
+import type { Model } from "./parameters.ts";
+import { type GraphWeights, graphWeightsOf } from "./weights.ts";
+
+export async function compileModel<Output extends string, OnDevice extends Output = never>(
+  model: Model,
+  runtime: RuntimeOptions,
+  precision: Precision,
+  build: (weights: GraphWeights) => Record<Output, Value>,
+  options?: CompileOptions<OnDevice>,
+): Promise<Program<Output, OnDevice>> {
+  // int8 needs frozen weights, and the CPU, since onnxruntime's GPU providers lack the integer matmul.
+  if (precision === "exact" || !model.lora || runtime.device !== "cpu")
+    return compile(build(graphWeightsOf(model)), runtime, options);
+  async function withMatricesIn(folder: string): Promise<Program<Output, OnDevice>> {
+    const matrices = await Int8Matrices.open(folder, runtime);
+    const outputs = build(graphWeightsOf(model, matrices.product));
+    await matrices.writeMissing();
+    return compile(outputs, runtime, options);
+  }
+  const { fingerprint } = model;
+  return fingerprint ? withMatricesIn(join(userCacheDirectory(), "int8", fingerprint)) : withTempDir(withMatricesIn);
+}
