@@ -26,13 +26,14 @@ export const PlainMessage = z.object({
 });
 
 export const Message = PlainMessage.extend({
-  // Code may leave the field out, and parsing fills in the null that Parquet needs.
+  // Code may leave these fields out, and parsing fills in the null that Parquet needs.
   sources: z
     .array(Source)
     .nullable()
     .default(null)
     .optional()
     .describe("What a tool's result shows; null on other messages and on imports"),
+  reasoning: z.string().nullable().default(null).optional().describe("What the assistant thought before its turn"),
 });
 export type Message = z.infer<typeof Message>;
 
@@ -40,6 +41,10 @@ export function message(role: Message["role"], content: string, toolCalls: ToolC
   return { role, content, tool_calls: toolCalls };
 }
 
-export const withoutSources = ({ role, content, tool_calls }: Message): Message => message(role, content, tool_calls);
+/** A turn with no reasoning has no such field, so that the hashes of conversations are those of earlier releases. */
+export const withReasoning = (turn: Message, reasoning?: string | null): Message =>
+  reasoning ? { ...turn, reasoning } : turn;
+
+export const toPlainMessage = ({ role, content, tool_calls }: Message): Message => message(role, content, tool_calls);
 
 export const sourcesOf = (messages: readonly Message[]): Source[] => messages.flatMap(({ sources }) => sources ?? []);

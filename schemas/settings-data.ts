@@ -25,6 +25,7 @@ export const AgentSettings = z.strictObject({
   format: PromptFormat.default("full").describe(
     "The prompt and call syntax: `full`, `compact` to save a small model's tokens, or `legacy` for release 0.1's",
   ),
+  thinking: z.boolean().default(false).describe("Whether the policy reasons before each turn, and trains on reasoning"),
   budget: z.int().min(0).default(5).describe("Tool calls allowed per rollout, in training"),
   results: count.default(10).describe("Results per search"),
   snippetWords: orNull(count, "Words shown of each result; null for the whole passage"),

@@ -1,5 +1,5 @@
 // The agent loop of turns and tool calls, which solvers, SFT annotation, RL rollouts and evaluation all use.
-import { type Message, message, type Source, type ToolCall } from "../../schemas/messages.ts";
+import { type Message, message, type Source, type ToolCall, withReasoning } from "../../schemas/messages.ts";
 import type { RolloutRow } from "../../schemas/records.ts";
 import type { AgentSettings, PromptFormat } from "../../schemas/settings-data.ts";
 import { isProviderFailure, type Search, type SearchResult } from "../search/search.ts";
@@ -28,6 +28,8 @@ export interface Episode {
 }
 
 export interface Turn {
+  /** The thought before the turn. It is stored, but never searched for calls, graded or shown as the reply. */
+  reasoning?: string;
   /** The reply, or else the notes before the calls. */
   content: string;
   toolCalls: ToolCall[];
@@ -153,9 +155,9 @@ export async function runEpisodes(
   let active = episodes;
   for (let round = 0; round < settings.budget + settings.spareTurns && active.length > 0; round++) {
     const turns = await agent.nextTurns(active, toolsOf(settings.format));
-    const started = turns.flatMap(({ content, toolCalls, cutOff }, index) => {
+    const started = turns.flatMap(({ reasoning, content, toolCalls, cutOff }, index) => {
       const episode = active[index];
-      episode.messages.push(message("assistant", content, toolCalls));
+      episode.messages.push(withReasoning(message("assistant", content, toolCalls), reasoning));
       if (cutOff) episode.ending = "token_limit";
       else if (toolCalls.length === 0) episode.ending = "replied";
       const search = Array.isArray(searches) ? searches[episode.index] : searches;

@@ -1,6 +1,6 @@
 // Asks models for text, structured output or agent turns, and says what makes each kind of reply valid.
 import { z } from "zod";
-import { type Message, withoutSources } from "../../schemas/messages.ts";
+import { type Message, toPlainMessage } from "../../schemas/messages.ts";
 import type { Calls, TokenUsage } from "../clients/calls/calls.ts";
 import { CutOff, type ModelReply } from "../clients/llm/completion.ts";
 import {
@@ -68,7 +68,7 @@ function modelAgent(ask: Ask, turnStates: TurnStates, spec: ModelSpec, options: 
 
   async function nextTurn(episode: Episode, offered: readonly ToolSpec[]): Promise<Turn> {
     const tools = { tools: [...offered], tool_choice: toolChoice };
-    const messages = withInstructions(episode.messages.map(withoutSources), instructions);
+    const messages = withInstructions(episode.messages.map(toPlainMessage), instructions);
     const twin = twins.get(episode);
     const { states, remember } = turnStates.of(messages, [spec.model, spec.sample, twin]);
     const fault = (reply: ModelReply): string | undefined => faultOf(reply, episode);

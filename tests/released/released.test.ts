@@ -61,7 +61,7 @@ describe.each(readdirSync(ARCHIVES))("%s", (archive) => {
     const { agent } = run.settings;
     expect(agent).toMatchObject({ format: "legacy", results: 3, snippetWords: 20 });
     const [{ messages }] = await run.lake.records("rollouts", run.id);
-    expect(messages[0]).toEqual({ ...withSystemPrompt([], agent)[0], sources: null });
+    expect(messages[0]).toEqual({ ...withSystemPrompt([], agent)[0], sources: null, reasoning: null });
   });
 
   test("its schedule and its failure are read", async () => {

@@ -20,7 +20,8 @@ export interface Exclusions {
 }
 
 /** The fields of a row that hold users' text. The others, such as a role or a split, are never matched. */
-const TEXT_FIELDS = /^(query|question|answer|aliases|messages|content|tool_calls|arguments|reference|response_[ab])$/;
+const TEXT_FIELDS =
+  /^(query|question|answer|aliases|messages|content|reasoning|tool_calls|arguments|reference|response_[ab])$/;
 
 export function textsOf(value: unknown): string[] {
   if (typeof value !== "object" || value === null) return typeof value === "string" ? [value] : [];
