@@ -1,12 +1,11 @@
 import type { Models } from "../lib/agent/models.ts";
-import type { PolicyOutline } from "../lib/backends/policy.ts";
-import type { Vllm } from "../lib/backends/vllm/sampler.ts";
+import type { Backend } from "../lib/backends/backend.ts";
 import type { Calls } from "../lib/clients/calls/calls.ts";
 import type { Teacher } from "../lib/data/questions/teacher/teacher.ts";
 import type { Engine } from "../lib/engine/engine.ts";
 import type { RuntimeOptions } from "../lib/engine/graph/program.ts";
 import type { Lake } from "../lib/lake/lake.ts";
-import type { Policy } from "../lib/policy/rollout.ts";
+import type { ChatFormat } from "../lib/policy/chat-format.ts";
 import type { Run } from "../lib/runs/run.ts";
 import type { Search } from "../lib/search/search.ts";
 import type { ProjectRef, RunPlan, RunRef } from "../schemas/run.ts";
@@ -24,12 +23,12 @@ export interface Dependencies {
   models(run: Run): Models;
   /** The extractive teacher. */
   teacher(run: Run): Promise<Teacher>;
-  policy(run: Run): Promise<Policy>;
-  /** The policy without its weights, for activities on the data queue. */
-  policyOutline(run: Run): Promise<PolicyOutline>;
+  /** The policy's tokenizer and chat template, which load without its weights. */
+  chat(run: Run): Promise<ChatFormat>;
+  /** The back end of the run that trained the checkpoints, which is by default the one that `run`'s plan names. */
+  backend(run: Run, trained?: Run): Promise<Backend>;
+  /** Only for pretraining `tiny`, which is the engine's own model. */
   engine: Engine;
-  /** Returns null if the run names no vLLM server. */
-  vllm(run: Run): Promise<Vllm | null>;
   /** The run's engine settings, as they apply on this worker. */
   runtime(run: Run): RuntimeOptions;
 }

@@ -17,3 +17,5 @@ export const BackendSettings = z.strictObject({
   waitSeconds: nonNegative.default(180).describe("How long to retry a failing request, as during a restart"),
 });
 export type BackendSettings = z.infer<typeof BackendSettings>;
+
+export const onServer = ({ backend }: { backend: BackendSettings }): boolean => backend.kind !== "local";

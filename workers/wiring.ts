@@ -3,12 +3,14 @@
 import { cancellationSignal, log } from "@temporalio/activity";
 import type { Dependencies } from "../activities/dependencies.ts";
 import { type Models, openModels } from "../lib/agent/models.ts";
-import { type LoadedPolicy, loadPolicy, loadPolicyOutline, type PolicyOutline } from "../lib/backends/policy.ts";
+import { openBackend } from "../lib/backends/open.ts";
+import { loadModel, loadPolicyOutline, type PolicyOutline, trainingRun } from "../lib/backends/policy.ts";
 import type { Calls } from "../lib/clients/calls/calls.ts";
 import { openCalls } from "../lib/clients/calls/open.ts";
 import { extractiveTeacher } from "../lib/data/questions/teacher/extractive/teacher.ts";
 import type { Teacher } from "../lib/data/questions/teacher/teacher.ts";
 import type { Engine } from "../lib/engine/engine.ts";
+import type { Model } from "../lib/engine/model/parameters.ts";
 import { type Lake, openLake } from "../lib/lake/lake.ts";
 import { withAbsoluteLakeUrl } from "../lib/lake/location.ts";
 import type { LakeRetryOptions } from "../lib/lake/s3-client.ts";
@@ -41,7 +43,7 @@ export function wireDependencies(
   const lakes = asyncCache<Lake>(MAX_CACHED_RUNS);
   const indexes = asyncCache<CorpusSearch>(MAX_CACHED_RUNS);
   const teachers = asyncCache<Teacher>(MAX_CACHED_RUNS);
-  const policies = asyncCache<LoadedPolicy>(MAX_CACHED_RUNS);
+  const baseModels = asyncCache<Model>(MAX_CACHED_RUNS);
   const outlines = asyncCache<PolicyOutline>(MAX_CACHED_RUNS);
   // Each activity opens its own Run, so this map holds one Calls for each activity.
   const callsByRun = new WeakMap<Run, Calls>();
@@ -69,12 +71,13 @@ export function wireDependencies(
     const lake = withAbsoluteLakeUrl(ref.lake, folderOf(ref));
     return lakes(lake, () => openLake(lake, stateDirectory, lakeRetry));
   }
-  const shared: Omit<Dependencies, "engine" | "runtime" | "policy" | "vllm"> = {
+  const outlineOf = (run: Run): Promise<PolicyOutline> => outlines(run.identity, () => loadPolicyOutline(run));
+  const shared: Omit<Dependencies, "engine" | "runtime" | "backend"> = {
     calls,
     models,
     search,
     teacher,
-    policyOutline: (run) => outlines(run.identity, () => loadPolicyOutline(run)),
+    chat: async (run) => (await outlineOf(await trainingRun(run))).chat,
     openLake: lakeOf,
     openRun: async (ref) =>
       Run.open(await lakeOf(ref), ref.id, { project: folderOf(ref), signal: cancellationSignal() }),
@@ -93,17 +96,14 @@ export function wireDependencies(
   return (engine, { device, threads } = {}) => {
     const runtime: Dependencies["runtime"] = ({ settings: { engine: wanted } }) =>
       runtimeOf({ engine: { ...wanted, device: device ?? wanted.device, threads: threads ?? wanted.threads } });
-    const policy: Dependencies["policy"] = async (run) => ({
-      ...(await policies(run.identity, () => loadPolicy(run))),
-      engine,
-      runtime: runtime(run),
-    });
-    const vllm: Dependencies["vllm"] = async (run) => {
-      const { url } = run.settings.engine.vllm;
-      if (url === null) return null;
-      // The sampler is imported on demand, because it loads the openai SDK.
-      return (await import("../lib/backends/vllm/sampler.ts")).openVllm(run, url, await policy(run), stateDirectory);
+    const backend: Dependencies["backend"] = async (run, named) => {
+      const trained = named ?? (await trainingRun(run));
+      return openBackend(run, trained, {
+        ...{ engine, runtime: runtime(run), stateDirectory, calls: calls(run) },
+        outline: () => outlineOf(trained),
+        model: () => baseModels(trained.identity, () => loadModel(trained)),
+      });
     };
-    return { ...shared, engine, runtime, policy, vllm };
+    return { ...shared, engine, runtime, backend };
   };
 }

@@ -184,9 +184,7 @@ async function winProbabilities(
     response_a: reply(sides[0][index]),
     response_b: reply(sides[1][index]),
   }));
-  const trained = await trainingRun(run);
-  const scorer = trained.withOverrides({ ...trained.settings, engine: run.settings.engine });
-  const probabilities = await scorePreferences(dependencies, scorer, pairs);
+  const probabilities = await scorePreferences(dependencies, run, pairs);
   return probabilities.map((probability, index) => sides.map((side) => side[index]).find(isUnanswered) ?? probability);
 }
 

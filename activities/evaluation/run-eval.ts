@@ -4,6 +4,7 @@ import { sumBy } from "es-toolkit/math";
 import { pickBy } from "es-toolkit/object";
 import { type Episode, runEpisodes } from "../../lib/agent/harness.ts";
 import { trainingRun } from "../../lib/backends/policy.ts";
+import { priceKeyOf } from "../../lib/backends/server.ts";
 import type { TokenUsage } from "../../lib/clients/calls/calls.ts";
 import { withSearchGate } from "../../lib/data/incremental/search-gate.ts";
 import { topTitleAgent } from "../../lib/data/questions/top-title.ts";
@@ -12,7 +13,7 @@ import type { EvalCase } from "../../lib/evaluation/guardrails.ts";
 import { type EpisodeUsage, queryCost } from "../../lib/evaluation/metrics.ts";
 import { isEndpoint, locateCheckpoint } from "../../lib/evaluation/models.ts";
 import { isRag, ragAgent, ragSettings, withoutRag } from "../../lib/evaluation/rag.ts";
-import { cutOffBy, generateRollouts } from "../../lib/policy/rollout.ts";
+import { cutOffBy, generateRollouts, type Policy } from "../../lib/policy/rollout.ts";
 import { shortAnswerReader } from "../../lib/policy/short-answer.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import type { Search } from "../../lib/search/search.ts";
@@ -68,27 +69,27 @@ async function harnessOf(run: Run, trained: Run, { agent, model }: ResolvedJob):
 
 async function runCheckpointEval(dependencies: Dependencies, run: Run, job: ResolvedJob): Promise<EvalOutcome[]> {
   const { seed, engine, eval: evaluation } = run.settings;
-  const { trained, weights } = await locateCheckpoint(run, job.model);
-  const policy = { ...(await dependencies.policy(trained)), runtime: dependencies.runtime(run) };
+  const { trained, checkpoint } = await locateCheckpoint(run, job.model);
+  const [backend, chat] = await Promise.all([dependencies.backend(run, trained), dependencies.chat(trained)]);
   const agent = await harnessOf(run, trained, job);
   const starts = job.cases.map(({ id, messages }) => ({ messages, key: [seed, ...job.key, id, 0] }));
   const options = {
-    weights: await run.lake.store.localPath(weights),
     search: job.searches,
     agent,
     temperature: evaluation.temperature,
     samplingBatch: engine.samplingBatch,
-    // Sample with the exact weights, because no importance ratio corrects an evaluation.
-    precision: "exact",
-  } as const;
-  const priced = [withoutRag(job.model), trained.settings.policy];
-  if (isRag(job.model)) {
-    const reader = shortAnswerReader(policy, options);
-    const conversations = starts.map(({ messages }) => messages);
-    const episodes = await runEpisodes(ragAgent(reader, agent), conversations, job.searches, agent);
-    return episodes.map((episode) => withCost(run, priced, episode, [reader.usage[episode.index]]));
-  }
-  return (await generateRollouts(policy, starts, options)).map((rollout) => {
+  };
+  const withPolicy = <T>(use: (policy: Policy) => Promise<T>): Promise<T> =>
+    backend.withSampler(checkpoint, "evaluation", (sampler) => use({ chat, sampler }));
+  const priced = [withoutRag(job.model), trained.settings.policy, priceKeyOf(trained.settings)];
+  if (isRag(job.model))
+    return withPolicy(async (policy) => {
+      const reader = shortAnswerReader(policy, options);
+      const conversations = starts.map(({ messages }) => messages);
+      const episodes = await runEpisodes(ragAgent(reader, agent), conversations, job.searches, agent);
+      return episodes.map((episode) => withCost(run, priced, episode, [reader.usage[episode.index]]));
+    });
+  return (await withPolicy((policy) => generateRollouts(policy, starts, options))).map((rollout) => {
     const { completions, ...episode } = { ...rollout, cutOffBy: cutOffBy(rollout, agent) };
     if (completions.length === 0)
       return new NoUsableReplyError("prompt_too_long", "The prompt fills agent.maxTokens. Raise it.");

@@ -1,15 +1,15 @@
 // The activities of the preference model: plan its training, score rollouts with it, and evaluate it on held-out pairs.
-import { saveStartingWeights } from "../../lib/backends/checkpoints.ts";
+import type { PreferenceBatch } from "../../lib/backends/backend.ts";
+import { commitCheckpoint } from "../../lib/backends/checkpoints.ts";
+import { trainingRun } from "../../lib/backends/policy.ts";
 import { type EncodedPair, encodeBothOrders, type ResponsePair } from "../../lib/data/preferences/comparison.ts";
 import { initialCheckpointKey, modelKey, updatesKey } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import {
   type PreferencePrediction,
-  preferenceExamples,
   preferenceMetrics,
   preferenceProbabilities,
   toPreferencePrediction,
-  withValueHead,
 } from "../../lib/training/preference-model.ts";
 import { sftBatches } from "../../lib/training/sft.ts";
 import type { Checkpoint } from "../../schemas/run.ts";
@@ -28,11 +28,10 @@ export async function planPreference(dependencies: Dependencies, run: Run): Prom
   const batches = await run.once(PLAN_KEY, async () => ({
     result: sftBatches(await trainingPairKeys(run), preference, seed),
   }));
-  await run.once(initialCheckpointKey("preference"), async () => {
-    const { config, lora } = (await dependencies.policyOutline(run)).layout;
-    const model = withValueHead(lora ? { config, lora } : (await dependencies.policy(run)).model);
-    return { result: await saveStartingWeights(run.lake.store, `${run.id}/preference/0`, model, seed) };
-  });
+  const backend = await dependencies.backend(run);
+  await commitCheckpoint(run, backend, initialCheckpointKey("preference"), async () => ({
+    result: await backend.initialize("preference", `${run.id}/preference/0`),
+  }));
   return announceBatches(run, {
     label: "preference model",
     unit: "steps",
@@ -42,19 +41,23 @@ export async function planPreference(dependencies: Dependencies, run: Run): Prom
   });
 }
 
-export async function preferenceSteps(dependencies: Dependencies, run: Run, index: number): Promise<UpdateSteps> {
+export async function preferenceSteps(
+  dependencies: Dependencies,
+  run: Run,
+  index: number,
+): Promise<UpdateSteps<PreferenceBatch>> {
   const { checkpointSteps, maxTokens } = run.settings.preference;
-  const { chat } = await dependencies.policy(run);
+  const chat = await dependencies.chat(run);
   const batches = await run.memoize(PLAN_KEY, () => run.result<string[][]>(PLAN_KEY));
-  const steps: UpdateSteps["steps"] = [];
+  const steps: UpdateSteps<PreferenceBatch>["steps"] = [];
   for (const [offset, keys] of batchOf(batches, checkpointSteps, index).entries()) {
     const pairs = (await loadPairs(run, keys)).map((pair) => ({
       orders: encodeBothOrders(chat, pair, maxTokens) as EncodedPair,
       label: pair.label,
     }));
-    steps.push({ step: index * checkpointSteps + offset + 1, units: preferenceExamples(pairs) });
+    steps.push({ step: index * checkpointSteps + offset + 1, batch: { pairs } });
   }
-  return { objective: { kind: "sft" }, total: batches.length, steps };
+  return { total: batches.length, steps };
 }
 
 /** The probability that each pair's first response is preferred, or 1 if the run has no preference model. */
@@ -63,14 +66,13 @@ export async function scorePreferences(
   run: Run,
   pairs: readonly ResponsePair[],
 ): Promise<number[]> {
-  const checkpoint = await run.findResult<Checkpoint>(modelKey("preference"));
+  const trained = await trainingRun(run);
+  const checkpoint = await trained.findResult<Checkpoint>(modelKey("preference"));
   if (!checkpoint) return pairs.map(() => 1);
-  const { preference, engine } = run.settings;
-  const policy = await dependencies.policy(run);
+  const [backend, chat] = await Promise.all([dependencies.backend(run), dependencies.chat(run)]);
   return preferenceProbabilities(
-    policy,
-    pairs.map((pair) => encodeBothOrders(policy.chat, pair, preference.maxTokens)),
-    { weights: await run.lake.store.localPath(checkpoint.weights), microBatchTokens: engine.microBatchTokens },
+    pairs.map((pair) => encodeBothOrders(chat, pair, trained.settings.preference.maxTokens)),
+    (comparisons) => backend.margins(checkpoint, comparisons),
   );
 }
 

@@ -51,7 +51,7 @@ export async function planPairs(dependencies: Dependencies, run: Run): Promise<n
   }
   const { training } = await run.once<PairSplit>(PAIR_SPLIT_KEY, async () => {
     const { kept, rejects } = await readLabelledPairs(run);
-    const { chat } = await dependencies.policyOutline(run);
+    const chat = await dependencies.chat(run);
     function takeWithinTokenLimit(pairs: readonly LabelledPair[], limit: number | null): string[] {
       const keys: string[] = [];
       for (const pair of pairs) {

@@ -73,8 +73,12 @@ async function checkpointPolicy(run: Run, model?: ModelName): Promise<Calibratio
     conditions: [trained.id, run.settings.seed],
     onDevice: true,
     batch: run.settings.grpo.groupsPerActivity,
-    sample: async (dependencies, rubrics) =>
-      (await sampleGroups(dependencies, run, rubrics.map(calibrationGroup), options)).map(({ rollouts }) => rollouts),
+    sample: (dependencies, rubrics) =>
+      sampleGroups(dependencies, run, rubrics.map(calibrationGroup), options).then(
+        (groups) => groups.map(({ rollouts }) => rollouts),
+        // A refresh that reaches its cap leaves these rubrics to the next one.
+        (error) => rubrics.map(({ id }) => range(options.size).map(() => rejectIfUnanswered(error, { rubric_id: id }))),
+      ),
   };
 }
 

@@ -6,16 +6,14 @@ import { countCappedRejects, SEED_STATS_KEY, type SeedStats } from "../../lib/da
 import { reportKey } from "../../lib/lake/layout.ts";
 import { nextCommand, recordEnding } from "../../lib/runs/lifecycle.ts";
 import { writeLog } from "../../lib/runs/log.ts";
-import { modelKey } from "../../lib/runs/outputs.ts";
 import { stageKey, startedStages } from "../../lib/runs/progress.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { needsEngine, type RunEnding, type Stage, type WebhookNotice } from "../../schemas/run.ts";
 import type { Dependencies } from "../dependencies.ts";
 
-/** Only a worker on the device's queue can tell whether the device is there, and whether vLLM reads what it writes. */
-export async function checkDevice({ engine, runtime, vllm }: Dependencies, run: Run): Promise<void> {
-  await engine.check(runtime(run));
-  if (trainsOnVllm(run.plan) && !(await run.findResult(modelKey("grpo")))) await (await vllm(run))?.check();
+/** Only a worker that does the work can tell whether its device is there, and whether it reaches the server. */
+export async function checkDevice(dependencies: Dependencies, run: Run): Promise<void> {
+  await (await dependencies.backend(run)).check();
 }
 
 /** Lists the stages that have not finished, so that a resumed run skips the rest. */

@@ -33,19 +33,17 @@ export async function sampleGroups(
 ): Promise<RolloutGroup[]> {
   const { seed, engine } = run.settings;
   const { checkpoint, size, temperature, agent = run.settings.agent } = options;
-  const [policy, search] = [await dependencies.policy(run), await dependencies.search(run)];
-  const weights = await run.lake.store.localPath(checkpoint.weights);
-  const sampling = { weights, temperature, samplingBatch: engine.samplingBatch, precision: engine.sampler };
-  async function sampleAll(gated: Search, sampler?: TokenSampler): Promise<RolloutGroup[]> {
+  const [chat, search] = [await dependencies.chat(run), await dependencies.search(run)];
+  async function sampleAll(gated: Search, sampler: TokenSampler): Promise<RolloutGroup[]> {
     const sampled = new Map<(typeof groups)[number], Rollout[]>();
     // Rollouts that are sampled together share one budget, and a budget of 0 is how a checkpoint is forbidden to search.
     for (const together of groupsOf(groups, ({ task }) => task.kind === "no_tools")) {
       const starts = together.flatMap(({ task, key }) =>
         range(size).map((sample) => ({ task, messages: taskMessagesOf(task), key: [seed, ...key, sample] })),
       );
-      const rollouts = await generateRollouts(policy, starts, {
-        ...sampling,
-        sampler,
+      const rollouts = await generateRollouts({ chat, sampler }, starts, {
+        temperature,
+        samplingBatch: engine.samplingBatch,
         agent: together[0].task.kind === "no_tools" ? { ...agent, budget: 0 } : agent,
         search: starts.map(({ task }) =>
           task.kind === "unanswerable" ? new AnswerWithholdingSearch(gated, task.row) : gated,
@@ -55,11 +53,9 @@ export async function sampleGroups(
     }
     return groups.map((group) => ({ ...group, rollouts: sampled.get(group) as Rollout[] }));
   }
-  const generate = (sampler?: TokenSampler): Promise<RolloutGroup[]> =>
-    withSearchGate(run, "training", search, (gated) => sampleAll(gated, sampler));
-  const vllm = await dependencies.vllm(run);
-  const adapter = { file: weights, sha256: checkpoint.weightsSha256 };
-  return vllm ? vllm.withSampler(adapter, generate) : generate();
+  return (await dependencies.backend(run)).withSampler(checkpoint, "training", (sampler) =>
+    withSearchGate(run, "training", search, (gated) => sampleAll(gated, sampler)),
+  );
 }
 
 /** The caller fills in `base` for the rubric share's rollouts, because judging them may need a model. */

@@ -1,5 +1,5 @@
 // Prepares the base model: stores the starting checkpoint, and pretrains `tiny` first where that is the policy.
-import { putContentAddressed, saveStartingWeights } from "../../lib/backends/checkpoints.ts";
+import { commitCheckpoint, putContentAddressed } from "../../lib/backends/checkpoints.ts";
 import { copyFromParentRun } from "../../lib/backends/fork.ts";
 import { TINY_FILES_KEY } from "../../lib/backends/policy.ts";
 import { samplePassages } from "../../lib/lake/corpus.ts";
@@ -42,11 +42,11 @@ async function pretrainTiny({ engine, runtime }: Dependencies, run: Run): Promis
 
 /** Stores the untrained policy as a checkpoint, so that base, SFT and GRPO are all sampled alike. */
 export async function preparePolicy(dependencies: Dependencies, run: Run): Promise<void> {
-  if (run.plan.forkedFrom) return copyFromParentRun(run, run.plan.forkedFrom);
+  const backend = await dependencies.backend(run);
+  if (run.plan.forkedFrom) return copyFromParentRun(run, backend, run.plan.forkedFrom);
   if (run.settings.policy === TINY)
     await run.once(TINY_FILES_KEY, async () => ({ result: await pretrainTiny(dependencies, run) }));
-  await run.once(modelKey("base"), async () => {
-    const { model } = await dependencies.policy(run);
-    return { result: await saveStartingWeights(run.lake.store, `${run.id}/base`, model, run.settings.seed) };
-  });
+  await commitCheckpoint(run, backend, modelKey("base"), async () => ({
+    result: await backend.initialize("policy", `${run.id}/base`),
+  }));
 }

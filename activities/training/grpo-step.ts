@@ -245,7 +245,7 @@ export async function scoreStep(
     return { result, records: { rollouts } };
   });
   const meanBase = finiteOrNull(mean(scores.flat().flatMap(({ base }) => base ?? [])));
-  if (round === 0) await guardAgainstCollapse(run, step, meanBase);
+  if (round === 0) await guardAgainstCollapse(run, await dependencies.backend(run), step, meanBase);
   const withoutSignal = groups.filter((_, index) => !hasSignal(scores[index])).map(({ task }) => task);
   if (round < grpo.resample && withoutSignal.length > 0) {
     await run.once(roundKey("resampled", step, round + 1), async () => ({
@@ -261,12 +261,11 @@ export async function grpoSteps(_: Dependencies, run: Run, step: number): Promis
   const { temperature, ratio, ratioCap } = run.settings.grpo;
   const { drawn, trained } = await scoredGroups(run, step);
   return {
-    objective: { kind: "grpo", temperature, ratio, ratioCap },
     total: totalSteps(run),
     steps: [
       {
         step: step + 1,
-        units: examplesByGroup(trained),
+        batch: { objective: { kind: "grpo", temperature, ratio, ratioCap }, groups: examplesByGroup(trained) },
         rolloutMetrics: {
           ...rolloutMetricsOf(drawn, run.settings.agent),
           grader_version: await trainingGraderVersion(run),

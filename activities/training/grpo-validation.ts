@@ -1,7 +1,8 @@
 // Chooses GRPO's best checkpoint, by validation accuracy or else by base reward, and stops a run that has collapsed.
 
 import { mean } from "es-toolkit/math";
-import { deleteSupersededBest, keepBestCheckpoint } from "../../lib/backends/checkpoints.ts";
+import type { Backend } from "../../lib/backends/backend.ts";
+import { commitCheckpoint, deleteSupersededBest, keepBestCheckpoint } from "../../lib/backends/checkpoints.ts";
 import { validationQuestions } from "../../lib/data/run-questions.ts";
 import {
   COLLAPSE_ERROR_PREFIX,
@@ -10,7 +11,13 @@ import {
   type RewardTrend,
   updateTrend,
 } from "../../lib/runs/collapse.ts";
-import { BEST_CHECKPOINT_KEY, type BestCheckpoint, modelKey } from "../../lib/runs/outputs.ts";
+import {
+  BEST_CHECKPOINT_KEY,
+  type BestCheckpoint,
+  guardStateKey,
+  modelKey,
+  validatedKey,
+} from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { baseRewardOf, gradeAnswers } from "../../lib/training/grpo.ts";
 import { Collapse } from "../../schemas/errors.ts";
@@ -30,15 +37,15 @@ interface GuardState extends RewardTrend {
 }
 
 const batchesKey = (step: number): string => `grpo/validation/${step}`;
-const bestKey = (step: number): string => `grpo/validated/${step}`;
-const guardStateKey = (step: number): string => `grpo/watch/${step}`;
 const percent = (share: number): string => `${Math.round(100 * share)}%`;
 
 /** Returns the best checkpoint as of the latest validation up to `step`, or undefined if there has been none. */
 async function bestByValidation(run: Run, step: number): Promise<BestCheckpoint | undefined> {
   const { everySteps } = run.settings.grpo.validation;
   if (everySteps === null || step < 0) return undefined;
-  return (await run.findResult<BestCheckpoint>(bestKey(step))) ?? run.result(bestKey(step - (step % everySteps)));
+  return (
+    (await run.findResult<BestCheckpoint>(validatedKey(step))) ?? run.result(validatedKey(step - (step % everySteps)))
+  );
 }
 
 /** Grades the checkpoint after `step` steps on a batch of questions that training never sees. */
@@ -67,8 +74,14 @@ export async function validationBatch(
   });
 }
 
-export async function finishValidation(_: Dependencies, run: Run, step: number, batches: number): Promise<void> {
-  const best = await run.once(bestKey(step), async () => {
+export async function finishValidation(
+  dependencies: Dependencies,
+  run: Run,
+  step: number,
+  batches: number,
+): Promise<void> {
+  const backend = await dependencies.backend(run);
+  const best = await commitCheckpoint(run, backend, validatedKey(step), async () => {
     const graded = await collectBatches<Graded>(run, batchesKey(step), batches);
     const accuracy = mean(graded.map(({ base }) => Number(base)));
     const tool_calls = mean(graded.map((one) => one.tool_calls));
@@ -80,11 +93,11 @@ export async function finishValidation(_: Dependencies, run: Run, step: number, 
       checkpoint: await checkpointBefore(run, "grpo", step),
     };
     return {
-      result: await keepBestCheckpoint(run, await bestByValidation(run, step - 1), candidate),
+      result: await keepBestCheckpoint(run, backend, await bestByValidation(run, step - 1), candidate),
       records: { validations: [{ run_id: run.id, step, n: graded.length, accuracy, tool_calls, grader_version }] },
     };
   });
-  await deleteSupersededBest(run, best);
+  await deleteSupersededBest(run, backend, best);
 }
 
 /** Makes the best checkpoint up to this step the `grpo` model. */
@@ -101,10 +114,15 @@ export async function saveBestModel(run: Run, step: number): Promise<BestCheckpo
  * Tracks base reward from step to step, keeps the best checkpoint, and stops a run that has collapsed. `base` is the
  * mean over the rollouts of the checkpoint before this step, or null if none could be judged.
  */
-export async function guardAgainstCollapse(run: Run, step: number, base: number | null): Promise<void> {
+export async function guardAgainstCollapse(
+  run: Run,
+  backend: Backend,
+  step: number,
+  base: number | null,
+): Promise<void> {
   const { collapse, prompts, validation } = run.settings.grpo;
   if (collapse.share === 0) return;
-  const state = await run.once<GuardState>(guardStateKey(step), async () => {
+  const state = await commitCheckpoint<GuardState>(run, backend, guardStateKey(step), async () => {
     const earlier: GuardState = (await run.findResult<GuardState>(guardStateKey(step - 1))) ?? EMPTY_TREND;
     if (base === null) return { result: earlier };
     const grader = await trainingGraderVersion(run);
@@ -113,10 +131,11 @@ export async function guardAgainstCollapse(run: Run, step: number, base: number 
     // The number of steps is compared first, so that a lucky first step cannot beat a mean over several.
     const merits = [Math.min(trend.recent.length, collapse.steps), mean(trend.recent.slice(-collapse.steps)), base];
     const candidate = { step, merits, grader, checkpoint: await checkpointBefore(run, "grpo", step) };
-    const best = validation.everySteps === null ? await keepBestCheckpoint(run, earlier.best, candidate) : undefined;
+    const best =
+      validation.everySteps === null ? await keepBestCheckpoint(run, backend, earlier.best, candidate) : undefined;
     return { result: { ...trend, best, grader } };
   });
-  if (state.best) await deleteSupersededBest(run, state.best);
+  if (state.best) await deleteSupersededBest(run, backend, state.best);
   const drop = detectCollapse(state, prompts, collapse);
   if (!drop) return;
   const best = await saveBestModel(run, step);

@@ -19,7 +19,7 @@ export async function planSft(
 ): Promise<{ updates: number; settled: number; sharded: boolean }> {
   const { sft, agent, seed } = run.settings;
   const batches = await run.once(PLAN_KEY, async () => {
-    const { chat } = await dependencies.policyOutline(run);
+    const chat = await dependencies.chat(run);
     const { kept, rejects } = trainableRows(chat, await readOutput(run, "mix"), agent.maxTokens);
     const ids = kept.map(({ id }) => id);
     return { result: sftBatches(ids, sft, seed), records: { rejects: rejectRows(run, "sft", rejects) } };
@@ -36,7 +36,7 @@ export async function countSftShards(_: Dependencies, run: Run, step: number): P
 
 export async function sftSteps(dependencies: Dependencies, run: Run, index: number): Promise<UpdateSteps> {
   const { maxTokens } = run.settings.agent;
-  const { chat } = await dependencies.policy(run);
+  const chat = await dependencies.chat(run);
   const batches = await plannedBatches(run);
   const conversations = await run.memoize(
     "sft/conversations",
@@ -44,9 +44,10 @@ export async function sftSteps(dependencies: Dependencies, run: Run, index: numb
   );
   const steps = batchOf(batches, stepsPerUpdate(run), index).map((ids, offset) => {
     const rows = ids.map((id) => tokenizeDemonstration(chat, conversations.get(id) ?? [], maxTokens));
-    return { step: index * stepsPerUpdate(run) + offset + 1, units: sftExamples(rows).map((example) => [example]) };
+    const batch = { objective: { kind: "sft" } as const, groups: sftExamples(rows).map((example) => [example]) };
+    return { step: index * stepsPerUpdate(run) + offset + 1, batch };
   });
-  return { objective: { kind: "sft" }, total: batches.length, steps };
+  return { total: batches.length, steps };
 }
 
 export function finishSft(_: Dependencies, run: Run, updates: number): Promise<void> {

@@ -1,7 +1,8 @@
 // What the training stages have in common: a chain of updates, each from one checkpoint to the next.
 
-import { deleteGradientShards } from "../../lib/backends/local/gradient-shards.ts";
+import { checkpointFolder } from "../../lib/backends/checkpoints.ts";
 import type { Objective } from "../../lib/engine/training/micro-batches.ts";
+import { deleteAll } from "../../lib/lake/store.ts";
 import { initialCheckpoint, modelKey, updateKey, updatesKey } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import type { ExampleGroup } from "../../lib/training/shards.ts";
@@ -13,12 +14,17 @@ type UpdateColumn = "loss" | "grad_norm" | "kl" | "learning_rate" | "skipped" | 
 /** The columns of a step that come from its rollouts, and so are null outside GRPO. */
 export type RolloutMetrics = Omit<StepRow, "run_id" | "stage" | "step" | UpdateColumn>;
 
-/** The optimizer steps of one update. A sharded update has one. */
-export interface UpdateSteps {
+/** A policy's examples, in the groups that sharding keeps together. */
+interface GroupedBatch {
   objective: Objective;
+  groups: ExampleGroup[];
+}
+
+/** The optimizer steps of one update. A sharded update has one. */
+export interface UpdateSteps<Batch = GroupedBatch> {
   /** The number of steps in the whole stage, which the learning-rate schedule spans. */
   total: number;
-  steps: { step: number; units: ExampleGroup[]; rolloutMetrics?: RolloutMetrics }[];
+  steps: { step: number; batch: Batch; rolloutMetrics?: RolloutMetrics }[];
 }
 
 export const finiteOrNull = (value: number | null): number | null => (Number.isFinite(value) ? value : null);
@@ -34,9 +40,17 @@ export async function countSkippableUpdates(run: Run, stage: TrainingStage): Pro
   return Math.max(0, (await run.countCommits(updatesKey(stage))) - 1);
 }
 
+export const gradientPrefix = ({ id }: Run, stage: TrainingStage, index?: number): string =>
+  `${checkpointFolder(id)}shards/${stage}-${index === undefined ? "" : `${index}-`}`;
+
+/** Deletes the gradient shards of one update or of a whole stage, including those of attempts that never committed. */
+export async function deleteGradients(run: Run, stage: TrainingStage, index?: number): Promise<void> {
+  await deleteAll(run.lake.store, await run.lake.store.list(gradientPrefix(run, stage, index)));
+}
+
 /** Names the stage's last checkpoint as its model. */
 export async function finishStage(run: Run, stage: TrainingStage, updates: number): Promise<void> {
   await run.once(modelKey(stage), async () => ({ result: await checkpointBefore(run, stage, updates) }));
   // A superseded attempt may have been killed after writing its gradient file and before deleting it.
-  await deleteGradientShards(run, stage);
+  await deleteGradients(run, stage);
 }

@@ -3,8 +3,10 @@ import { isAbsolute, resolve } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import { MODEL_NAMES, type ModelName } from "../../schemas/run.ts";
 import { TINY } from "../../schemas/settings.ts";
-import type { ModelLayout } from "../engine/model/parameters.ts";
+import { onServer } from "../../schemas/settings-backend.ts";
+import type { Model, ModelLayout } from "../engine/model/parameters.ts";
 import type { Lake } from "../lake/lake.ts";
+import type { ChatFormat } from "../policy/chat-format.ts";
 import {
   chatFormatOf,
   fingerprintModelFiles,
@@ -13,7 +15,6 @@ import {
   weightsFileOf,
 } from "../policy/model-files.ts";
 import { findModel, isFolder, loraOf, resolvePolicy } from "../policy/resolve.ts";
-import type { Policy } from "../policy/rollout.ts";
 import { modelKey } from "../runs/outputs.ts";
 import { Run, runStates } from "../runs/run.ts";
 
@@ -40,7 +41,7 @@ function locatePolicy({ settings: { policy }, context }: Run): string {
   throw new InputError(`The policy's folder ${folder} is missing. Every worker needs it, at that path.`);
 }
 
-export async function policyFilesOf(run: Run): Promise<ModelFiles> {
+async function policyFilesOf(run: Run): Promise<ModelFiles> {
   if (run.settings.policy !== TINY)
     return (await resolvePolicy({ ...run.settings, policy: locatePolicy(run) }, ".", { pin: run.plan })).files;
   const keys = Object.entries(await run.result<Record<string, string>>(TINY_FILES_KEY));
@@ -49,7 +50,7 @@ export async function policyFilesOf(run: Run): Promise<ModelFiles> {
   );
 }
 
-/** Returns the fingerprint of a whole model's files. */
+/** Returns the fingerprint of the policy's files, which for a run on a server do not include the weights. */
 export async function checkPolicyUnchanged({ id, plan, settings }: Run, files: ModelFiles): Promise<string> {
   const fingerprint = await fingerprintModelFiles(files);
   if (fingerprint === (plan.policyFingerprint ?? fingerprint)) return fingerprint;
@@ -58,36 +59,41 @@ export async function checkPolicyUnchanged({ id, plan, settings }: Run, files: M
   );
 }
 
-/** What a worker that never runs the model needs of it. */
-export interface PolicyOutline extends Pick<Policy, "chat"> {
-  layout: ModelLayout;
+/** What is known of a policy without its weights. */
+export interface PolicyOutline {
+  /** They may lack the weights. */
+  files: ModelFiles;
+  chat: ChatFormat;
+  /** Throws for an architecture that the engine lacks, which a server may have. */
+  layout(): ModelLayout;
 }
 
-/** Downloads no weights for a pinned commit. The engine's memory is not this worker's concern. */
+/** Downloads no weights for a pinned commit or a server. The engine's memory is not this function's concern. */
 export async function loadPolicyOutline(run: Run): Promise<PolicyOutline> {
   const trained = await trainingRun(run);
   const { plan, settings } = trained;
-  // Without a commit, only the fingerprint of all the files shows that the tokenizer is the run's.
-  const withoutWeights = plan.policyCommit !== undefined;
+  const withoutWeights = plan.policyCommit !== undefined || onServer(settings);
   const files =
     settings.policy === TINY
       ? await policyFilesOf(trained)
       : (await findModel(locatePolicy(trained), ".", { pin: plan, withoutWeights })).files;
-  if (!withoutWeights) await checkPolicyUnchanged(trained, files);
-  const layout = { config: modelConfigOf(files, settings.policy), lora: loraOf(settings) };
-  return { layout, chat: chatFormatOf(files, settings.agent.format) };
+  // Without a commit, only the fingerprint shows that the tokenizer is the run's.
+  if (plan.policyCommit === undefined) await checkPolicyUnchanged(trained, files);
+  const layout = (): ModelLayout => ({ config: modelConfigOf(files, settings.policy), lora: loraOf(settings) });
+  return { files, chat: chatFormatOf(files, settings.agent.format), layout };
 }
 
-export type LoadedPolicy = Omit<Policy, "engine" | "runtime">;
-
-export async function loadPolicy(run: Run): Promise<LoadedPolicy> {
+/** Fetches the base model for the engine. */
+export async function loadModel(run: Run): Promise<Model> {
   const trained = await trainingRun(run);
-  const name = trained.settings.policy;
   const files = await policyFilesOf(trained);
   const fingerprint = await checkPolicyUnchanged(trained, files);
-  const config = modelConfigOf(files, name);
-  const chat = chatFormatOf(files, trained.settings.agent.format);
-  return { model: { config, weightsFile: weightsFileOf(files), fingerprint, lora: loraOf(trained.settings) }, chat };
+  const config = modelConfigOf(files, trained.settings.policy);
+  return { config, weightsFile: weightsFileOf(files), fingerprint, lora: loraOf(trained.settings) };
+}
+
+export async function loadPolicy(run: Run): Promise<{ model: Model; chat: ChatFormat }> {
+  return { model: await loadModel(run), chat: (await loadPolicyOutline(run)).chat };
 }
 
 /** Lists the models that a run has, least trained first. */

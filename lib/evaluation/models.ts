@@ -24,10 +24,10 @@ function parseCheckpointName(name: string): Named<string> | undefined {
   return run ? { run, version: step ? Number(step) : (model as ModelName) } : undefined;
 }
 
-export async function checkpointWeightsKey(trained: Run, version: Version): Promise<string> {
-  if (typeof version === "number") return (await checkpointAt(trained, version)).weights;
+export async function checkpointNamed(trained: Run, version: Version): Promise<Checkpoint> {
+  if (typeof version === "number") return checkpointAt(trained, version);
   const checkpoint = await trained.findResult<Checkpoint>(modelKey(version));
-  if (checkpoint) return checkpoint.weights;
+  if (checkpoint) return checkpoint;
   throw new InputError(`The run ${trained.id} has no ${version} model. Take it out of eval.models.`);
 }
 
@@ -46,10 +46,10 @@ export async function evaluatedAncestry(run: Run): ReturnType<typeof forkAncestr
   return (await Promise.all(trainers.map((trainer) => forkAncestry(trainer)))).flat();
 }
 
-export async function locateCheckpoint(run: Run, name: string): Promise<{ trained: Run; weights: string }> {
+export async function locateCheckpoint(run: Run, name: string): Promise<{ trained: Run; checkpoint: Checkpoint }> {
   const named = parseCheckpointName(name);
   const trained = await trainingRun(named ? await Run.open(run.lake, named.run, run.context) : run);
-  return { trained, weights: await checkpointWeightsKey(trained, named?.version ?? (withoutRag(name) as ModelName)) };
+  return { trained, checkpoint: await checkpointNamed(trained, named?.version ?? (withoutRag(name) as ModelName)) };
 }
 
 /** The models that an evaluation takes by default, in order, where the run has them. */

@@ -4,7 +4,7 @@ import { InputError } from "../../schemas/errors.ts";
 import { MODEL_NAMES, type RunPlan, type Stage, TOP_TITLE_BASELINE } from "../../schemas/run.ts";
 import type { Settings } from "../../schemas/settings.ts";
 import { latestTrainedRun, trainingRun } from "../backends/policy.ts";
-import { checkpointWeightsKey, isModelName, namedTrainingRuns } from "../evaluation/models.ts";
+import { checkpointNamed, isModelName, namedTrainingRuns } from "../evaluation/models.ts";
 import { isRag, withoutRag } from "../evaluation/rag.ts";
 import type { Lake } from "../lake/lake.ts";
 import { policyName } from "../policy/resolve.ts";
@@ -52,7 +52,7 @@ export async function checkEvaluation(
   stages: readonly Stage[],
 ): Promise<void> {
   const { models, against } = settings.eval;
-  for (const { run, version } of await namedTrainingRuns(lake, settings.eval)) await checkpointWeightsKey(run, version);
+  for (const { run, version } of await namedTrainingRuns(lake, settings.eval)) await checkpointNamed(run, version);
   if (
     against !== null &&
     (against === TOP_TITLE_BASELINE || isRag(against) || !(models ?? MODEL_NAMES).some((name) => name === against))
@@ -61,7 +61,7 @@ export async function checkEvaluation(
       `eval.against is ${against}. Name one of eval.models, other than ${TOP_TITLE_BASELINE} or MODEL+rag.`,
     );
   for (const name of [models ?? [], against ?? []].flat().map(withoutRag).filter(isModelName)) {
-    if (trained) await checkpointWeightsKey(trained, name);
+    if (trained) await checkpointNamed(trained, name);
     else if (name !== "base" && !stages.includes(name)) {
       const cause = command === "run" ? `${name}.enabled is false` : "No run has trained a model";
       throw new InputError(`${cause}, so take ${name} out of eval.models.`);

@@ -68,8 +68,9 @@ export async function collectModelFiles(
     );
   }
   await required("config.json");
-  const config = modelConfigOf(files, name);
-  accept?.(config);
+  // Without the weights, the architecture may be one that the engine lacks.
+  const config = withoutWeights ? undefined : modelConfigOf(files, name);
+  if (config) accept?.(config);
   for (const file of ["tokenizer.json", "tokenizer_config.json"]) await required(file);
   for (const file of ["generation_config.json", "chat_template.jinja"]) await optional(file);
   if (withoutWeights || (await optional("model.safetensors"))) return files;

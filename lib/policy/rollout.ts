@@ -1,22 +1,14 @@
 // Generates rollouts: runs the agent harness with turns that are sampled from the policy.
-import { randomUUID } from "node:crypto";
 import { sum } from "es-toolkit/math";
 import type { Message } from "../../schemas/messages.ts";
 import type { TokenLimit } from "../../schemas/records.ts";
 import type { AgentSettings } from "../../schemas/settings-data.ts";
-import type { Precision } from "../../schemas/settings-engine.ts";
 import { type Agent, type Episode, runEpisodes, type Searches } from "../agent/harness.ts";
-import type { Engine, EngineJob } from "../engine/engine.ts";
 import type { Sample, SampleOptions, SampleRequest } from "../engine/sampling/sampler.ts";
 import type { Completion } from "../engine/training/micro-batches.ts";
 import type { RandomKey } from "../util/random.ts";
 import type { ChatFormat } from "./chat-format.ts";
 import { Transcript } from "./transcript.ts";
-
-export interface Policy extends EngineJob {
-  chat: ChatFormat;
-  engine: Engine;
-}
 
 /** Samples token ids and their log-probabilities from one set of weights, on the engine or on a server. */
 export interface TokenSampler {
@@ -25,25 +17,16 @@ export interface TokenSampler {
   continuesCheaply?: boolean;
 }
 
-export function engineSampler(
-  { model, runtime, engine }: Omit<Policy, "chat">,
-  weights: string,
-  precision: Precision,
-): TokenSampler {
-  const job = { model, runtime, weights, precision, session: randomUUID() };
-  return { sample: (requests, options) => engine.sample({ ...job, requests, options }) };
+export interface Policy {
+  chat: ChatFormat;
+  sampler: TokenSampler;
 }
 
 export interface RolloutOptions {
-  /** The file of trainable weights to sample from. */
-  weights: string;
   search: Searches;
   agent: AgentSettings;
   temperature: number;
   samplingBatch: number;
-  precision: Precision;
-  /** A sampler to use in place of the engine. It must hold the same weights. */
-  sampler?: TokenSampler;
 }
 
 export interface Rollout extends Omit<Episode, "index" | "hits"> {
@@ -67,12 +50,10 @@ export function cutOffBy(
 
 /** Runs each conversation through the harness. Its key and a token's position seed every draw. */
 export async function generateRollouts(
-  policy: Policy,
+  { chat, sampler }: Policy,
   starts: readonly { messages: readonly Message[]; key: RandomKey }[],
-  { weights, search, agent: limits, temperature, samplingBatch, precision, sampler }: RolloutOptions,
+  { search, agent: limits, temperature, samplingBatch }: RolloutOptions,
 ): Promise<Rollout[]> {
-  const { chat } = policy;
-  const source = sampler ?? engineSampler(policy, weights, precision);
   const transcripts = starts.map(() => new Transcript(chat));
   const options = { temperature, stopTokens: chat.stopTokens, batch: samplingBatch };
   const agent: Agent = {
@@ -82,7 +63,7 @@ export async function generateRollouts(
         const maxTokens = Math.min(limits.maxTurnTokens, limits.maxTokens - context.length);
         return { context, key: starts[index].key, maxTokens };
       });
-      const samples = await source.sample(requests, options);
+      const samples = await sampler.sample(requests, options);
       return samples.map(({ tokens, logProbabilities }, position) =>
         transcripts[episodes[position].index].record(tokens, logProbabilities),
       );

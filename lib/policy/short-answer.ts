@@ -1,17 +1,16 @@
 // Draws a short answer from a checkpoint that was never taught to give one, by starting its reply for it.
 import type { Agent } from "../agent/harness.ts";
 import type { TokenUsage } from "../clients/calls/calls.ts";
-import { engineSampler, type Policy, type RolloutOptions } from "./rollout.ts";
+import type { Policy, RolloutOptions } from "./rollout.ts";
 
 const OPENING = "Answer:";
 const MAX_ANSWER_TOKENS = 24;
 
 /** Decodes greedily, which suits a short answer best. `usage` has each episode's token counts, by its index. */
 export function shortAnswerReader(
-  policy: Policy,
-  { weights, precision, samplingBatch }: Pick<RolloutOptions, "weights" | "precision" | "samplingBatch">,
+  { chat, sampler }: Policy,
+  { samplingBatch }: Pick<RolloutOptions, "samplingBatch">,
 ): Agent & { usage: TokenUsage[] } {
-  const { chat } = policy;
   const usage: TokenUsage[] = [];
   return {
     usage,
@@ -22,7 +21,7 @@ export function shortAnswerReader(
         maxTokens: MAX_ANSWER_TOKENS,
       }));
       const options = { temperature: 0, stopTokens: chat.stopTokens, batch: samplingBatch };
-      const samples = await engineSampler(policy, weights, precision).sample(requests, options);
+      const samples = await sampler.sample(requests, options);
       return samples.map(({ tokens }, position) => {
         usage[episodes[position].index] = {
           inputTokens: requests[position].context.length,

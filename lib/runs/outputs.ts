@@ -42,6 +42,10 @@ export interface BestCheckpoint {
   checkpoint: Checkpoint;
 }
 
+/** The best checkpoint as of a validation, and the collapse guard's state, which tracks it where there is none. */
+export const validatedKey = (step: number): string => `grpo/validated/${step}`;
+export const guardStateKey = (step: number): string => `grpo/watch/${step}`;
+
 /** The best checkpoint is committed under this key when GRPO ends or collapses. */
 export const BEST_CHECKPOINT_KEY = "grpo/best";
 

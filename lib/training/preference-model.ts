@@ -1,15 +1,11 @@
-// The Bradley-Terry preference model: its training examples, its predictions, and its metrics on held-out pairs.
-// The value head scores both responses of a sequence, and the softmax of the two scores is σ(Δ):
+// The Bradley-Terry preference model: its predictions, and its metrics on held-out pairs.
+// A back end gives the margin Δ of a comparison, and trains on L:
 //   L = ½·ℓ(x,a,b,r) + ½·ℓ(x,b,a,1−r)        P(x,a,b) = σ(½·[Δ(x,a,b) − Δ(x,b,a)])
 
-import { chunk } from "es-toolkit/array";
 import { mean, range, sum } from "es-toolkit/math";
 import type { PreferenceEvalRow } from "../../schemas/records.ts";
 import type { EncodedPair } from "../data/preferences/comparison.ts";
 import type { LabelledPair } from "../data/preferences/pairs.ts";
-import type { ModelLayout } from "../engine/model/parameters.ts";
-import type { Example } from "../engine/training/micro-batches.ts";
-import type { Policy } from "../policy/rollout.ts";
 
 export interface PreferencePrediction {
   dataset: string;
@@ -22,37 +18,16 @@ export interface PreferencePrediction {
 const CALIBRATION_BINS = 5;
 const MIN_PROBABILITY = 1e-12;
 
-export const withValueHead = <T extends ModelLayout>(model: T): T => ({ ...model, valueHead: true });
-
-/** Builds the examples for one order: the first response wins with probability `label`, and the second otherwise. */
-function outcomes(context: number[], label: number, weight: number): Example[] {
-  return [label, 1 - label].map((share, side) => ({
-    completions: [{ context, tokens: [side] }],
-    weight: share * weight,
-  }));
-}
-
-/** The examples are weighted so that the loss is the mean of L over all pairs. */
-export function preferenceExamples(pairs: readonly { orders: EncodedPair; label: number }[]): Example[][] {
-  const weight = 1 / (2 * pairs.length);
-  return pairs.map(({ orders, label }) =>
-    [...outcomes(orders[0], label, weight), ...outcomes(orders[1], 1 - label, weight)].filter((one) => one.weight > 0),
-  );
-}
-
 /** Returns P for each comparison. Responses that the model cannot tell apart get exactly ½. */
 export async function preferenceProbabilities(
-  { model, runtime, engine }: Omit<Policy, "chat">,
   comparisons: readonly (EncodedPair | undefined)[],
-  { weights, microBatchTokens }: { weights: string; microBatchTokens: number },
+  marginsOf: (sequences: number[][]) => Promise<number[]>,
 ): Promise<number[]> {
   // Each sequence is scored once, so P(a,b) and P(b,a) rest on the same two numbers.
   const sequences = new Map(comparisons.flatMap((orders) => orders ?? []).map((tokens) => [tokens.join(), tokens]));
   if (sequences.size === 0) return comparisons.map(() => 0.5);
-  const examples = [...sequences.values()].flatMap((context) => outcomes(context, 0.5, 1));
-  const batch = { examples, objective: { kind: "sft" } as const, microBatchTokens };
-  const scores = chunk(await engine.score({ model: withValueHead(model), runtime, weights, batch }), 2);
-  const margins = new Map([...sequences.keys()].map((key, index) => [key, scores[index][0] - scores[index][1]]));
+  const scored = await marginsOf([...sequences.values()]);
+  const margins = new Map([...sequences.keys()].map((key, index) => [key, scored[index]]));
   return comparisons.map((orders) => {
     const [forward, backward] = orders?.map((tokens) => margins.get(tokens.join()) as number) ?? [0, 0];
     return 1 / (1 + Math.exp((backward - forward) / 2));

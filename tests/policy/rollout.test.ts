@@ -1,6 +1,7 @@
 import { range, sum } from "es-toolkit/math";
 import { describe, expect, test } from "vitest";
 import { searchCall } from "../../lib/agent/tool.ts";
+import { engineSampler } from "../../lib/backends/local/sampler.ts";
 import { type Engine, localEngine } from "../../lib/engine/engine.ts";
 import { packMicroBatches } from "../../lib/engine/training/micro-batches.ts";
 import type { ChatFormat } from "../../lib/policy/chat-format.ts";
@@ -21,8 +22,8 @@ const BARE_CALL = '{"name": "search_web", "parameters": {"query": "capital"}}';
 
 function rollOut(chat: ChatFormat, engine: Engine, { passage = "Oslo is the capital.", group = 1, limits = {} } = {}) {
   const starts = range(group).map((key) => ({ messages: [message("user", "Which capital?")], key: [key] }));
-  return generateRollouts({ model, runtime: RUNTIME, chat, engine }, starts, {
-    weights: weightsFile,
+  const sampler = engineSampler({ model, runtime: RUNTIME, engine }, weightsFile, "exact");
+  return generateRollouts({ chat, sampler }, starts, {
     search: { search: async () => [{ documentId: "norway", title: "Norway", text: passage }] },
     agent: AgentSettings.parse({ maxTurnTokens: 200, maxTokens: 3000, snippetWords: 50, ...limits }),
     temperature: TEMPERATURE,

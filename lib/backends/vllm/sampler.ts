@@ -9,10 +9,12 @@ import { sha256 } from "../../engine/engine.ts";
 import { countParameters, type Model, trainableTensors } from "../../engine/model/parameters.ts";
 import { encodeSafetensors } from "../../engine/model/safetensors.ts";
 import type { Sample, SampleOptions, SampleRequest } from "../../engine/sampling/sampler.ts";
-import { engineSampler, type Policy, type TokenSampler } from "../../policy/rollout.ts";
+import type { ChatFormat } from "../../policy/chat-format.ts";
+import type { TokenSampler } from "../../policy/rollout.ts";
 import type { Run } from "../../runs/run.ts";
 import { withTempDir } from "../../util/temp-dir.ts";
 import { writeAdapter } from "../local/export.ts";
+import { type EngineModel, engineSampler } from "../local/sampler.ts";
 import { AdapterLease, adapterFolder, adapterName } from "./adapter-folder.ts";
 import { checkServer, drawProbeSample, type ProbeSample, type ServerExpectation } from "./checks.ts";
 import { AlreadyLoadedError, requestCompletion, UnknownAdapterError, unloadAdapter, VllmClient } from "./client.ts";
@@ -31,6 +33,8 @@ export interface VllmTarget extends VllmSettings, ServerExpectation {
   policy: string;
   cancellation?: AbortSignal;
 }
+
+type EnginePolicy = EngineModel & { chat: ChatFormat };
 
 interface HashedWeights {
   file: string;
@@ -118,7 +122,7 @@ function withBlankAdapter<T>(model: Model, use: (weights: HashedWeights) => Prom
 }
 
 /** The probe sample is drawn once a run, so that later rollouts need no engine. */
-function probeSampleOf(run: Run, policy: Policy): Promise<ProbeSample> {
+function probeSampleOf(run: Run, policy: EnginePolicy): Promise<ProbeSample> {
   return run.once("vllm/specimen", () =>
     withBlankAdapter(policy.model, async ({ file }) => {
       const context = policy.chat.encode(policy.chat.prompt([message("user", PROBE_PROMPT)]));
@@ -127,7 +131,7 @@ function probeSampleOf(run: Run, policy: Policy): Promise<ProbeSample> {
   );
 }
 
-export async function openVllm(run: Run, url: string, policy: Policy, stateDirectory: string): Promise<Vllm> {
+export async function openVllm(run: Run, url: string, policy: EnginePolicy, stateDirectory: string): Promise<Vllm> {
   const { settings, context } = run;
   const { vllm } = settings.engine;
   assertHasAdapter(policy.model.lora);

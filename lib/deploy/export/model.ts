@@ -6,8 +6,8 @@ import { InputError } from "../../../schemas/errors.ts";
 import { message } from "../../../schemas/messages.ts";
 import { withSystemPrompt } from "../../agent/system-prompt.ts";
 import { listedTools, searchCall } from "../../agent/tool.ts";
-import { writeAdapter, writeMergedWeights } from "../../backends/local/export.ts";
-import { loadPolicy, policyFilesOf } from "../../backends/policy.ts";
+import { openBackend } from "../../backends/open.ts";
+import { loadPolicyOutline } from "../../backends/policy.ts";
 import type { ChatFormat } from "../../policy/chat-format.ts";
 import { readModelJson } from "../../policy/model-files.ts";
 import { loraOf } from "../../policy/resolve.ts";
@@ -72,10 +72,14 @@ export async function exportModel(
     throw new InputError(
       `The run ${run.id} trained every weight, so it has no adapter. Use \`hopsmith export model\`.`,
     );
+  const backend = await openBackend(run.withOverrides(run.settings, signal));
+  const { exportMerged } = backend;
+  if (kind === "model" && !exportMerged)
+    throw new InputError(
+      `The run ${run.id} trained on a server, so the base model's weights are not here. Use \`hopsmith export adapter\`: vLLM serves that as it is, and PEFT's merge_and_unload merges it.`,
+    );
   return writeFolderAtomically(out, async (folder) => {
-    const { model, chat } = await loadPolicy(run);
-    const base = await policyFilesOf(run);
-    const weights = await run.lake.store.localPath(trained.checkpoint.weights);
+    const { files: base, chat } = await loadPolicyOutline(run);
     const template = buildExportChatTemplate(chat, run.settings.agent);
     const files: Record<string, string | Buffer> = {
       "chat_template.jinja": template,
@@ -85,9 +89,10 @@ export async function exportModel(
       "hopsmith.json": formatJson(agentCard(trained, chat)),
       "tokenizer.json": await readFile(base["tokenizer.json"]),
     };
-    if (kind === "adapter") await writeAdapter(model, weights, baseName(run), folder, run.plan.policyCommit);
+    if (kind === "adapter")
+      await backend.exportAdapter(trained.checkpoint, folder, { name: baseName(run), revision: run.plan.policyCommit });
     else {
-      await writeMergedWeights(model, weights, join(folder, "model.safetensors"), signal);
+      await exportMerged?.(trained.checkpoint, join(folder, "model.safetensors"));
       const config = readModelJson(base["config.json"]);
       // transformers 5 reads `dtype`, and transformers 4 reads `torch_dtype`.
       files["config.json"] = formatJson({ ...config, dtype: "float32", torch_dtype: "float32" });

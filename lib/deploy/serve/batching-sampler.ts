@@ -1,22 +1,12 @@
-// Continuous batching: many conversations share one engine, and each samples a few tokens at a time. So text can be
+// Continuous batching: many conversations share one sampler, and each samples a few tokens at a time. So text can be
 // streamed, a new request joins the batch at once, and a cancelled one stops costing anything. Randomness is keyed by
 // token position, so chunking does not change what is sampled.
-import { randomUUID } from "node:crypto";
-import type { Engine, SampleJob } from "../../engine/engine.ts";
-import type { Sample, SampleRequest } from "../../engine/sampling/sampler.ts";
-import { TokenNode } from "../../engine/token-tree.ts";
+import type { Sample, SampleOptions, SampleRequest } from "../../engine/sampling/sampler.ts";
+import type { TokenSampler } from "../../policy/rollout.ts";
 import { createBatcher } from "../../util/batcher.ts";
 import { groupsOf } from "../../util/collections.ts";
 
 const CHUNK_TOKENS = 8;
-
-interface SamplerConfig extends Pick<SampleJob, "model" | "runtime" | "weights"> {
-  engine: Pick<Engine, "sample">;
-  stopTokens: number[];
-  batch: number;
-  /** The engine's KV cache only grows, so a new session starts once it holds more than this many tokens. */
-  maxCachedTokens: number;
-}
 
 interface TurnRequest extends SampleRequest {
   temperature: number;
@@ -25,22 +15,15 @@ interface TurnRequest extends SampleRequest {
 /** Yields the turn so far after each chunk of tokens. */
 export type TurnSampler = (request: TurnRequest) => AsyncGenerator<Sample>;
 
-export function createBatchingSampler(config: SamplerConfig): TurnSampler {
-  const { engine, stopTokens, batch, maxCachedTokens, ...job } = config;
-  const freshSession = (): { name: string; cached: TokenNode } => ({ name: randomUUID(), cached: new TokenNode() });
-  let session = freshSession();
-
-  async function sampleAtTemperature(requests: TurnRequest[]): Promise<Sample[]> {
-    if (session.cached.descendants().length > maxCachedTokens) session = freshSession();
-    const options = { temperature: requests[0].temperature, stopTokens, batch };
-    // Sample with the exact weights, as evaluation does.
-    const attempt = (): Promise<Sample[]> =>
-      engine.sample({ ...job, precision: "exact", session: session.name, requests, options });
-    // Retry once, which restarts a dead engine. Ctrl-C kills it too, while the last requests are being answered.
-    const samples = await attempt().catch(attempt);
-    for (const [index, { context }] of requests.entries()) session.cached.extend(context).extend(samples[index].tokens);
-    return samples;
-  }
+export function createBatchingSampler(sampler: TokenSampler, options: Omit<SampleOptions, "temperature">): TurnSampler {
+  const { stopTokens, batch } = options;
+  const sampleAtTemperature = (requests: TurnRequest[]): Promise<Sample[]> =>
+    sampler.sample(requests, { ...options, temperature: requests[0].temperature });
+  // A server batches for itself, and would bill the whole prompt again for each piece of a turn.
+  if (!sampler.continuesCheaply)
+    return async function* (request) {
+      yield* await sampleAtTemperature([request]);
+    };
 
   const sampleChunk = createBatcher(batch, async (requests: TurnRequest[]) => {
     const samples = new Map<TurnRequest, Sample>();

@@ -4,6 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "es-toolkit/math";
 import { z } from "zod";
+import { preferenceExamples, valueHeadMargins, withValueHead } from "../../../lib/backends/local/value-head.ts";
 import type { EncodedPair } from "../../../lib/data/preferences/comparison.ts";
 import { localEngine } from "../../../lib/engine/engine.ts";
 import { readModelConfig } from "../../../lib/engine/model/config.ts";
@@ -20,7 +21,7 @@ import type { Batch, Completion } from "../../../lib/engine/training/micro-batch
 import { initOptimizerState, learningRateAt, type OptimizerState } from "../../../lib/engine/training/optimizer.ts";
 import { Trainer } from "../../../lib/engine/training/trainer.ts";
 import { grpoExamples } from "../../../lib/training/grpo.ts";
-import { preferenceExamples, preferenceProbabilities, withValueHead } from "../../../lib/training/preference-model.ts";
+import { preferenceProbabilities } from "../../../lib/training/preference-model.ts";
 import { sftExamples } from "../../../lib/training/sft.ts";
 import { withTempDir } from "../../../lib/util/temp-dir.ts";
 import { readJson } from "../python.ts";
@@ -190,10 +191,12 @@ export function preferenceParity(folder: string, method: Method): Promise<Record
     const [weights, file] = [join(scratch, "weights.safetensors"), join(scratch, "gradient.safetensors")];
     writeFileSync(weights, encodeSafetensors(specs, start));
     const [engine, microBatchTokens] = [localEngine(), MICRO_BATCH_TOKENS];
-    const batch = { examples: preferenceExamples(pairs).flat(), objective: { kind: "sft" } as const, microBatchTokens };
+    const batch = { examples: preferenceExamples(pairs), objective: { kind: "sft" } as const, microBatchTokens };
     const { loss } = await engine.gradient({ model: withValueHead(model), runtime: RUNTIME, weights, batch, file });
     const probabilitiesOf = (orders: EncodedPair[]): Promise<number[]> =>
-      preferenceProbabilities({ model, runtime: RUNTIME, engine }, orders, { weights, microBatchTokens });
+      preferenceProbabilities(orders, (sequences) =>
+        valueHeadMargins({ model, runtime: RUNTIME, engine }, sequences, { weights, microBatchTokens }),
+      );
     const probabilities = await probabilitiesOf(pairs.map(({ orders }) => orders));
     const swapped = await probabilitiesOf(pairs.map(({ orders: [forward, backward] }) => [backward, forward]));
     return {

@@ -1,7 +1,6 @@
 // The `ask` and `serve` commands, which run a trained agent on this machine.
 
 import { once } from "node:events";
-import { loadPolicy } from "../../../lib/backends/policy.ts";
 import {
   resolveTrainedModel,
   type TrainedModel,
@@ -24,7 +23,7 @@ import { startChatServer } from "../../../lib/deploy/serve/server.ts";
 import { stateDirectory, withProjectLake } from "../../../lib/planning/project.ts";
 import { checkSearchServices } from "../../../lib/planning/search.ts";
 import { loadSettings, withAssignments } from "../../../lib/planning/settings.ts";
-import { runtimeOf } from "../../../lib/policy/resolve.ts";
+import type { TokenSampler } from "../../../lib/policy/rollout.ts";
 import { checkAccess, SERVE_TOKEN_ENV } from "../../../lib/util/http-server.ts";
 import { stopSignal } from "../../../lib/util/stop-signal.ts";
 import { CONTROLS, escapeControls } from "../../../lib/util/terminal.ts";
@@ -49,14 +48,14 @@ interface OpenAgent extends TrainedModel {
 }
 
 const OVERRIDABLE_SETTING =
-  /^\s*(lake|engine|agent|seed|eval\.temperature|spend|prices|search\.(?!provider|module|retriever|embeddings)\w+)\s*[.=]/;
+  /^\s*(lake|engine|agent|seed|eval\.temperature|spend|prices|backend\.(?!kind|model)\w+|search\.(?!provider|module|retriever|embeddings)\w+)\s*[.=]/;
 const MAX_QUEUED_REQUESTS = 64;
 const ENDING_WARNINGS: Partial<Record<AgentAnswer["ending"], string>> = {
   token_limit: "The agent was cut off. Raise its limit with --set agent.maxTurnTokens=N or --set agent.maxTokens=N.",
   turn_limit: "The agent was still searching when its turns ran out.",
 };
 
-/** Loads a run's model, harness and search, on this machine's engine. */
+/** Loads a run's model, harness and search, on this machine's engine or the run's server. */
 async function withAgent(options: AgentOptions, use: (opened: OpenAgent) => Promise<void>): Promise<void> {
   const local = loadSettings(options);
   const { set = [], folder } = options;
@@ -64,37 +63,38 @@ async function withAgent(options: AgentOptions, use: (opened: OpenAgent) => Prom
   if (refused !== undefined)
     throw new InputError(
       `The agent keeps its run's settings, so --set ${refused} cannot apply. ` +
-        "Set only lake, engine, agent, seed, eval.temperature, spend, prices, or search except its provider and retriever.",
+        "Set only lake, engine, agent, seed, eval.temperature, spend, prices, backend except its kind and model, or search except its provider and retriever.",
     );
   await withProjectLake(options, local, async (lake) => {
     const { run, name, checkpoint } = await resolveTrainedModel(lake, options.run, options.model);
     const settings = { ...withAssignments(run.settings, set), engine: local.engine };
     checkSearchServices(settings);
-    const { model, chat } = await loadPolicy(withoutMemoryLimit(run));
     // Each engine job samples only a few tokens, so none needs to be cancelled.
     const uncancelled = new AbortController().signal;
     const engine = createEngineProcess(() => uncancelled);
-    const { search, calls } = wireDependencies(stateDirectory(folder), folder)(engine);
-    const agent: TrainedAgent = {
+    const dependencies = wireDependencies(stateDirectory(folder), folder)(engine);
+    const { search, calls } = dependencies;
+    const [serving, trained] = [run.withOverrides(settings), withoutMemoryLimit(run)];
+    const [backend, chat] = await Promise.all([dependencies.backend(serving, trained), dependencies.chat(trained)]);
+    const agentOn = (sampler: TokenSampler): TrainedAgent => ({
       chat,
       limits: { ...settings.agent, format: chat.format },
       temperature: settings.eval.temperature,
-      sample: createBatchingSampler({
-        engine,
-        model,
-        runtime: runtimeOf(settings),
-        weights: await lake.store.localPath(checkpoint.weights),
-        stopTokens: chat.stopTokens,
-        batch: settings.engine.samplingBatch,
-        maxCachedTokens: settings.engine.samplingBatch * settings.agent.maxTokens,
-      }),
+      sample: createBatchingSampler(sampler, { stopTokens: chat.stopTokens, batch: settings.engine.samplingBatch }),
       async withSearch(signal, useSearch) {
         // Like an activity, each reply opens the run, and records its paid calls as it ends.
         const replyRun = run.withOverrides(settings, signal);
         return useSearch(await search(replyRun)).finally(() => calls(replyRun).flush());
       },
-    };
-    await use({ run, name, checkpoint, agent, settings }).finally(() => engine.close());
+    });
+    try {
+      await backend.withSampler(checkpoint, "serving", (sampler) =>
+        use({ run, name, checkpoint, agent: agentOn(sampler), settings }),
+      );
+    } finally {
+      engine.close();
+      await calls(serving).flush();
+    }
   });
 }
 

@@ -2,9 +2,10 @@
 
 import { range } from "es-toolkit/math";
 import { describe, expect, test } from "vitest";
+import { engineSampler } from "../../../lib/backends/local/sampler.ts";
 import { withVllmSampler } from "../../../lib/backends/vllm/sampler.ts";
 import { Sampler } from "../../../lib/engine/sampling/sampler.ts";
-import { engineSampler, type TokenSampler } from "../../../lib/policy/rollout.ts";
+import type { TokenSampler } from "../../../lib/policy/rollout.ts";
 import { RUNTIME } from "../../support/models.ts";
 import { drawFour, EARLIER, LATER, model, OPTIONS, policy, requests, startServer } from "./fixtures.ts";
 

@@ -16,6 +16,7 @@ import {
   trainingPairKeys,
 } from "../../../activities/preference/pairs.ts";
 import { takeSteps } from "../../../activities/training/update.ts";
+import { openBackend } from "../../../lib/backends/open.ts";
 import { Run } from "../../../lib/runs/run.ts";
 import type { PreferenceRow } from "../../../schemas/datasets.ts";
 import { testServer } from "../../clients/calls/fixtures.ts";
@@ -29,8 +30,13 @@ import { pair } from "./fixtures.ts";
 const { model } = smallModel({ vocab_size: VOCABULARY, hidden_size: 32 });
 const dependencies = {
   ...wired,
-  policyOutline: async () => ({ layout: model, chat: FORMATS.plain }),
-  policy: async () => ({ model, runtime: RUNTIME, chat: FORMATS.plain, engine: wired.engine }),
+  chat: async () => FORMATS.plain,
+  backend: (run: Run) =>
+    openBackend(run, run, {
+      runtime: RUNTIME,
+      model: async () => model,
+      outline: async () => ({ layout: () => model }),
+    }),
 };
 
 async function runOn(rows: PreferenceRow[], preference: object, others: object = {}) {

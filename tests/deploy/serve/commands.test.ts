@@ -5,6 +5,7 @@ import type { Readable } from "node:stream";
 import OpenAI from "openai";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { finalReply } from "../../../lib/agent/harness.ts";
+import { engineSampler } from "../../../lib/backends/local/sampler.ts";
 import { loadPolicy } from "../../../lib/backends/policy.ts";
 import { resolveTrainedModel } from "../../../lib/deploy/export/trained-model.ts";
 import { localEngine } from "../../../lib/engine/engine.ts";
@@ -72,8 +73,9 @@ test("the openai client holds a conversation, in which citations keep their mean
 
 test("concurrent requests get the same trajectories that a rollout samples", async () => {
   const { run, checkpoint } = await resolveTrainedModel(lake);
-  const policy = { ...(await loadPolicy(run)), runtime: RUNTIME, engine: localEngine() };
+  const { model, chat } = await loadPolicy(run);
   const [weights, search] = [await lake.store.localPath(checkpoint.weights), await openBm25(DOCUMENTS)];
+  const policy = { chat, sampler: engineSampler({ model, runtime: RUNTIME, engine: localEngine() }, weights, "exact") };
   const temperatures = [0, 2, 2, 0.7, 2];
   const served = await Promise.all(
     temperatures.map((temperature, seed) => client.chat.completions.create({ ...request, temperature, seed })),
@@ -82,7 +84,7 @@ test("concurrent requests get the same trajectories that a rollout samples", asy
     const [{ messages, completions, length }] = await generateRollouts(
       policy,
       [{ messages: [message("user", FIRST.question)], key: [seed, "answer"] }],
-      { weights, search, agent: run.settings.agent, temperature, samplingBatch: 1, precision: "exact" },
+      { search, agent: run.settings.agent, temperature, samplingBatch: 1 },
     );
     const { context, tokens } = completions[completions.length - 1];
     expect(served[seed].usage).toMatchObject({

@@ -1,9 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { servingSampler } from "../../../lib/backends/local/sampler.ts";
 import { citationSourceOf, citationTitle, extractCitations, TextStreamer } from "../../../lib/deploy/serve/answer.ts";
 import { createBatchingSampler } from "../../../lib/deploy/serve/batching-sampler.ts";
 import { ConversationCache } from "../../../lib/deploy/serve/chat-completions.ts";
-import type { SampleJob } from "../../../lib/engine/engine.ts";
+import type { Engine, SampleJob } from "../../../lib/engine/engine.ts";
 import { parseAssistantTurn } from "../../../lib/policy/tool-text.ts";
 import { message } from "../../../schemas/messages.ts";
 import { RUNTIME, smallModel } from "../../support/models.ts";
@@ -77,8 +78,8 @@ test("turns share batches, survive the engine's death, and keep its KV cache bou
     if (jobs.push(job) === 1) throw new Error("The engine ended.");
     return job.requests.map(({ maxTokens }) => ({ tokens: Array(maxTokens).fill(1), logProbabilities: [] }));
   }
-  const setup = { model, weights, runtime: RUNTIME, stopTokens: [0], batch: 4, maxCachedTokens: 30 };
-  const sampleTurn = createBatchingSampler({ ...setup, engine: { sample } });
+  const sampler = servingSampler({ model, runtime: RUNTIME, engine: { sample } as Engine }, weights, 30);
+  const sampleTurn = createBatchingSampler(sampler, { stopTokens: [0], batch: 4 });
   async function lengths(token: number): Promise<number[]> {
     const seen = [];
     for await (const { tokens } of sampleTurn({ context: [token], key: [], maxTokens: 20, temperature: 1 }))
