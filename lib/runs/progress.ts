@@ -74,6 +74,13 @@ export async function progressOf(run: Run): Promise<Progress | undefined> {
   return progress && recountProgress(run, progress);
 }
 
+/** When the work in progress began, or last got further. */
+export async function lastProgressAt(run: Run, { commits }: Progress): Promise<string> {
+  const [report] = await run.lake.store.listObjects(progressKey(run));
+  const times = commits === null ? [] : await run.commitTimes(commits);
+  return new Date(times.reduce((a, b) => Math.max(a, b), report.writtenAt.getTime())).toISOString();
+}
+
 /** Returns a function that shows the run's progress each time it is called. */
 export function runDisplay(run: Run, output: Output): () => Promise<void> {
   const show = progressDisplay(output);

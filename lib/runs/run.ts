@@ -167,6 +167,12 @@ export class Run {
     return (await this.lake.store.list(`runs/${this.id}/done/${prefix}/`)).length;
   }
 
+  /** When each commit under the prefix was made. */
+  async commitTimes(prefix: string): Promise<number[]> {
+    const commits = await this.lake.store.listObjects(`runs/${this.id}/done/${prefix}/`);
+    return commits.map(({ writtenAt }) => writtenAt.getTime());
+  }
+
   /** Returns the run's latest status row, or undefined before the first is written. */
   async state(): Promise<RunRow | undefined> {
     return (await runStates(this.lake, this.id))[0];

@@ -96,12 +96,22 @@ async function buildMissing(
   return missingPassages < MIN_PASSAGES_FOR_THREADS ? drain(buildHere) : withSegmentThreads(drain);
 }
 
-/** Loads the index of a corpus in the lake, after building whatever the lake lacks of it. It needs no run. */
-export async function openIndex({ store }: Lake, corpus: Corpus, options: IndexOptions = {}): Promise<Search> {
+async function storedSegments(store: Store, corpus: Corpus): Promise<(Segment | undefined)[]> {
   const stored = new Set(await store.list(FOLDER));
-  const segments = await mapConcurrently(corpus.parts, async (part) =>
+  return mapConcurrently(corpus.parts, async (part) =>
     stored.has(segmentKey(part)) ? loadSegment(store, part) : undefined,
   );
+}
+
+/** Loads the index of a corpus if the lake has all of it, and builds nothing. */
+export async function findIndex({ store }: Lake, corpus: Corpus): Promise<Search | undefined> {
+  const segments = await storedSegments(store, corpus);
+  return segments.includes(undefined) ? undefined : searchSegments(segments as Segment[], corpus);
+}
+
+/** Loads the index of a corpus in the lake, after building whatever the lake lacks of it. It needs no run. */
+export async function openIndex({ store }: Lake, corpus: Corpus, options: IndexOptions = {}): Promise<Search> {
+  const segments = await storedSegments(store, corpus);
   // The lease keeps a purge from deleting a part between its reading and the writing of its segment.
   if (segments.includes(undefined)) await withWriteLease(store, () => buildMissing(store, corpus, segments, options));
   await trimDerivedCache(store, corpus.parts);

@@ -247,6 +247,12 @@ program
   .argument("[run...]", "default: the latest run")
   .option("--out <file>", "default: report-RUN.html", parse.nonEmptyPath)
   .action(async (runs, options) => (await import("./commands/report.ts")).report(runs, options));
+program
+  .command("ui")
+  .description("serve a web page to watch runs, read rollouts and review data, until stopped")
+  .option("--host <address>", "any but a loopback address needs HOPSMITH_SERVE_TOKEN", "127.0.0.1")
+  .option("--port <n>", "0 picks a free port", parse.portNumber, 8401)
+  .action(async (options) => (await import("./commands/ui.ts")).ui(options));
 
 // Using models, data and the reward elsewhere.
 program

@@ -1,4 +1,4 @@
-import { chromium, type Page } from "playwright-core";
+import { type Browser, chromium, type Page } from "playwright-core";
 import which from "which";
 
 /** Returns undefined if Chromium is not on PATH. In CI, that is an error. */
@@ -10,10 +10,15 @@ export function findChromium(): string | undefined {
   return undefined;
 }
 
-/** Opens a page in a browser that resolves no host name, and so reaches no server. */
-export async function withPage(executablePath: string | undefined, use: (page: Page) => Promise<void>): Promise<void> {
+/** Starts a browser that resolves no host name, and so reaches no server but the test's own. */
+export function launchChromium(executablePath: string | undefined): Promise<Browser> {
   const args = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"];
-  const browser = await chromium.launch({ executablePath, args: [...args, "--host-resolver-rules=MAP * ~NOTFOUND"] });
+  const rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1";
+  return chromium.launch({ executablePath, args: [...args, rules] });
+}
+
+export async function withPage(executablePath: string | undefined, use: (page: Page) => Promise<void>): Promise<void> {
+  const browser = await launchChromium(executablePath);
   try {
     // The page's Content Security Policy would hide a failure to escape markup.
     await use(await browser.newPage({ bypassCSP: true }));

@@ -1,4 +1,4 @@
-// Loads from the lake everything that the report shows of one run, whether or not the run has ended.
+// Loads from the lake what the report and `hopsmith ui` show of one run, whether or not the run has ended.
 import { quotedString } from "@duckdb/node-api";
 import type { QuestionRow } from "../../../schemas/datasets.ts";
 import type { RolloutRow, StepRow } from "../../../schemas/records.ts";
@@ -6,12 +6,11 @@ import { SYNTHESIZED } from "../../../schemas/settings.ts";
 import type { DatasetRef } from "../../../schemas/tables.ts";
 import { trainingRun } from "../../backends/policy.ts";
 import { SEED_STATS_KEY, type SeedStats, VERIFIED_KEY } from "../../data/questions/stats.ts";
-import { sampleById } from "../../evaluation/guardrails.ts";
-import { selectRows, sqlVersionFilter } from "../../lake/query.ts";
+import { selectRows } from "../../lake/query.ts";
 import { outputKey } from "../../runs/outputs.ts";
 import { Run } from "../../runs/run.ts";
-import { groupsOf } from "../../util/collections.ts";
 import { type RunSummary, summarizeRun } from "../summary.ts";
+import { findManifests, selectFromVersions } from "../versions/select.ts";
 
 interface SynthesisSummary {
   /** The run that made the questions, which may be an earlier one. */
@@ -20,7 +19,8 @@ interface SynthesisSummary {
   /** The number of published questions, not counting format variants. */
   verified?: number;
   published: number;
-  samples: QuestionRow[];
+  /** The version of the questions, once there is one. */
+  ref?: DatasetRef;
 }
 
 export interface ReportData {
@@ -35,12 +35,12 @@ export interface ReportData {
   passSamples: number;
   steps: StepRow[];
   spend: { role: string; model: string; calls: number; stored: number; tokens: number; cost_usd: number | null }[];
-  rolloutGroup: RolloutRow[];
 }
 
 /** The stages at which a seed can be rejected, in order. */
 export const SYNTHESIS_STAGES = ["seed", "chain", "question", "verify"];
 
+const ORIGINALS = "FROM questions WHERE format IS NULL";
 const QUESTIONS_SHOWN = 6;
 const MAX_ROLLOUTS_SHOWN = 16;
 
@@ -50,33 +50,52 @@ async function synthesisOf(run: Run): Promise<SynthesisSummary | null> {
   const ref = ownRef ?? Object.values(plan.questions).find(({ dataset }) => dataset === SYNTHESIZED);
   if (!ref)
     return plan.stages.includes("questions")
-      ? { sourceRunId: run.id, seedStats: (await run.findResult(SEED_STATS_KEY)) ?? null, published: 0, samples: [] }
+      ? { sourceRunId: run.id, seedStats: (await run.findResult(SEED_STATS_KEY)) ?? null, published: 0 }
       : null;
-  const source = ownRef ? run : await Run.find(lake, (await lake.manifest("questions", ref)).origin.runId ?? "");
-  const originals = (await lake.read("questions", ref)).filter(({ format }) => format === null);
-  const byHops = groupsOf(sampleById(originals, null), ({ hops }) => hops);
-  byHops.sort((a, b) => Number(a[0].hops) - Number(b[0].hops));
+  const [manifest] = await findManifests(lake, "questions", [ref]);
+  // The version has expired.
+  if (!manifest) return null;
+  const source = ownRef ? run : await Run.find(lake, manifest.origin.runId ?? "");
+  const [{ published }] = await selectFromVersions<{ published: number }>(
+    lake,
+    "questions",
+    [ref],
+    `SELECT count(*) AS published ${ORIGINALS}`,
+  );
   return {
     sourceRunId: source?.id ?? run.id,
     seedStats: (await source?.findResult<SeedStats>(SEED_STATS_KEY)) ?? null,
     verified: await source?.findResult<number>(VERIFIED_KEY),
-    published: originals.length,
-    samples: byHops.flatMap((rows) => rows.slice(0, Math.ceil(QUESTIONS_SHOWN / byHops.length))),
+    published,
+    ref,
   };
 }
 
+/** A few questions, taken from each kind in turn. Ids are hashes, so their order is a fixed shuffle. */
+export async function sampleQuestions({ run, synthesis }: ReportData): Promise<QuestionRow[]> {
+  if (!synthesis?.ref) return [];
+  const order =
+    "row_number() OVER (PARTITION BY kind, hops ORDER BY id), row_number() OVER (PARTITION BY kind ORDER BY id), id";
+  return selectFromVersions(
+    run.lake,
+    "questions",
+    [synthesis.ref],
+    `${ORIGINALS} ORDER BY ${order} LIMIT ${QUESTIONS_SHOWN}`,
+  );
+}
+
 /** The group with the widest spread of rewards, in the latest step that had a non-zero advantage. */
-async function widestRewardGroup({ id, lake }: Run, steps: readonly StepRow[]): Promise<RolloutRow[]> {
+export async function widestRewardGroup({ run, trainingSummary, steps }: ReportData): Promise<RolloutRow[]> {
   const grpo = steps.filter(({ stage }) => stage === "grpo");
   const last = grpo.findLast(({ zero_advantage_share }) => Number(zero_advantage_share) < 1) ?? grpo.at(-1);
   if (!last) return [];
   return selectRows(
-    lake,
+    run.lake,
     `WITH own AS MATERIALIZED (FROM rollouts WHERE stage = 'grpo' AND step = ${last.step})
      FROM own WHERE group_id = (
        SELECT group_id FROM own GROUP BY ALL ORDER BY max(reward) - min(reward) DESC NULLS LAST, group_id LIMIT 1)
      ORDER BY reward DESC NULLS LAST, sample LIMIT ${MAX_ROLLOUTS_SHOWN}`,
-    id,
+    trainingSummary.id,
   );
 }
 
@@ -94,9 +113,8 @@ async function rejectsOf({ id, lake }: Run, sourceRunId = id): Promise<ReportDat
 async function passesOf(run: Run): Promise<ReportData["passes"]> {
   const calibrated = await run.findResult<DatasetRef>(outputKey("calibration"));
   if (!calibrated) return [];
-  const sql = `SELECT passes, kept, count(*) AS n FROM rubrics_versions
-    WHERE ${sqlVersionFilter([calibrated])} AND passes IS NOT NULL GROUP BY ALL ORDER BY ALL`;
-  return selectRows(run.lake, sql);
+  const sql = `SELECT passes, kept, count(*) AS n FROM rubrics WHERE passes IS NOT NULL GROUP BY ALL ORDER BY ALL`;
+  return selectFromVersions(run.lake, "rubrics", [calibrated], sql);
 }
 
 /** Spend by role and model. A cached response is free, whether or not its model has a price. */
@@ -121,6 +139,5 @@ export async function loadReportData(run: Run): Promise<ReportData> {
     passSamples: trained.settings.rubrics.samples,
     steps,
     spend: await selectRows(lake, SPEND_SQL, id),
-    rolloutGroup: await widestRewardGroup(trained, steps),
   };
 }

@@ -1,11 +1,20 @@
 // Builds one HTML page on one or more runs. It has no script and fetches nothing, and its CSP forbids both.
 import { raw } from "hono/html";
 import type { Run } from "../../runs/run.ts";
+import { excerpt, formatCount, formatTime, html, type Markup } from "../html/markup.ts";
+import { SHARED_CSS } from "../html/styles.ts";
 import type { RunSummary } from "../summary.ts";
-import { compareRuns, differenceTables } from "../versions/run-diff.ts";
-import { loadReportData, type ReportData } from "./load.ts";
-import { excerpt, formatCount, type HtmlContent, html, htmlTable, type Markup, REPORT_CSS } from "./markup.ts";
-import { dataSection, evaluationSection, rolloutsSection, spendSection, trainingSection } from "./sections.ts";
+import { loadReportData, type ReportData, sampleQuestions, widestRewardGroup } from "./load.ts";
+import { questionSamples, rolloutSamples } from "./samples.ts";
+import {
+  dataSection,
+  differencesSection,
+  evaluationSection,
+  namedSections,
+  perRun,
+  spendSection,
+  trainingSection,
+} from "./sections.ts";
 
 const CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
@@ -15,7 +24,7 @@ function heading({ run, summary, trainingSummary }: ReportData): Markup {
     `hopsmith ${command}`,
     `policy ${policy}`,
     `seed ${seed}`,
-    `begun ${run.plan.createdAt.slice(0, 16).replace("T", " ")} UTC`,
+    `begun ${formatTime(run.plan.createdAt)}`,
     trainingSummary.id !== id && `trained in ${trainingSummary.id}`,
     progress && `at ${progress.label}, ${progress.done} of ${progress.total} ${progress.unit}`,
   ];
@@ -27,18 +36,6 @@ function heading({ run, summary, trainingSummary }: ReportData): Markup {
     <p class="note">${[versions.length > 0 ? `${versions.join(", ")}.` : [], notes].flat().join(" ").replaceAll("`", "")}</p>`;
 }
 
-async function differencesSection([first, ...others]: readonly Run[]): Promise<HtmlContent> {
-  const compared = await Promise.all(others.map((other) => compareRuns(first, other)));
-  const tables = compared.map((difference) => [
-    html`<h3>From ${difference.from} to ${difference.to}</h3>`,
-    differenceTables(difference).map(({ title, header, rows }) => {
-      const cells = rows.map((row) => row.map((cell) => excerpt(String(cell))));
-      return html`<h4>${title}</h4>${rows.length > 0 && htmlTable(header, cells)}`;
-    }),
-  ]);
-  return tables.length > 0 && tables;
-}
-
 /** `ending` overrides the first run's stored state with the one that it is about to record. */
 export async function buildReport(
   runs: readonly Run[],
@@ -47,21 +44,19 @@ export async function buildReport(
   const all: ReportData[] = [];
   for (const run of runs) all.push(await loadReportData(run));
   if (ending) Object.assign(all[0].summary, ending, ending.status === "completed" && { progress: null });
-  function perRun(section: (data: ReportData) => HtmlContent): HtmlContent {
-    const parts = all.flatMap((data) => {
-      const content = section(data);
-      return content ? [[all.length > 1 && html`<h3>${data.run.id}</h3>`, content]] : [];
-    });
-    return parts.length > 0 && parts;
-  }
-  const sections = Object.entries({
+  const groups = await Promise.all(all.map(widestRewardGroup));
+  const questions = await Promise.all(all.map(sampleQuestions));
+  const { links, sections } = namedSections({
     Evaluation: evaluationSection(all.map(({ summary }) => summary)),
     Differences: await differencesSection(runs),
     Training: trainingSection(all),
-    Rollouts: perRun(rolloutsSection),
-    Data: perRun(dataSection),
-    Spend: perRun(spendSection),
-  }).filter(([, content]) => content);
+    Rollouts: perRun(all, (_, index) => rolloutSamples(groups[index], `run${index}`)),
+    Data: perRun(all, (data, index) => {
+      const parts = [dataSection(data), questionSamples(questions[index])];
+      return parts.some(Boolean) && parts;
+    }),
+    Spend: perRun(all, spendSection),
+  });
   const title = `hopsmith report: ${runs.map(({ id }) => id).join(", ")}`;
   return String(html`<!doctype html>
 <html lang="en"><head>
@@ -70,11 +65,11 @@ export async function buildReport(
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
 <title>${title}</title>
-<style>${raw(REPORT_CSS)}</style>
+<style>${raw(SHARED_CSS)}</style>
 </head><body>
 <header><h1>${title}</h1>${all.map(heading)}
-<nav>${sections.map(([name]) => html`<a href="#${name.toLowerCase()}">${name}</a>`)}</nav></header>
-<main>${sections.map(([name, content]) => html`<section id="${name.toLowerCase()}"><h2>${name}</h2>${content}</section>`)}</main>
+<nav>${links}</nav></header>
+<main>${sections}</main>
 </body></html>
 `);
 }

@@ -1,10 +1,8 @@
-// Renders the report's sections: evaluation, training curves, rollouts, data and spend.
+// Renders the sections that the report and `hopsmith ui` share: evaluation, differences, training curves, data and spend.
 
 import { range, sum } from "es-toolkit/math";
-import type { QuestionRow } from "../../../schemas/datasets.ts";
 import type { EvalRow } from "../../../schemas/evaluations.ts";
-import type { Message } from "../../../schemas/messages.ts";
-import type { RolloutRow, StepRow } from "../../../schemas/records.ts";
+import type { StepRow } from "../../../schemas/records.ts";
 import {
   formatCents,
   formatPairedDifference,
@@ -15,11 +13,24 @@ import {
   kindTable,
   retrievalTable,
 } from "../../evaluation/results.ts";
+import type { Run } from "../../runs/run.ts";
 import { groupsOf } from "../../util/collections.ts";
+import { accuracyChart, type Bar, barChart, type ChartPoint, lineChart, Palette } from "../html/charts.ts";
+import {
+  excerpt,
+  figure,
+  formatCount,
+  formatNumber,
+  grid,
+  type HtmlContent,
+  html,
+  htmlTable,
+  type Markup,
+  withCode,
+} from "../html/markup.ts";
 import type { RunSummary } from "../summary.ts";
-import { accuracyChart, type Bar, barChart, type ChartPoint, lineChart, Palette } from "./charts.ts";
+import { compareRuns, differenceTables } from "../versions/run-diff.ts";
 import { type ReportData, SYNTHESIS_STAGES } from "./load.ts";
-import { excerpt, figure, formatCount, grid, type HtmlContent, html, htmlTable, type Markup } from "./markup.ts";
 
 type NameOf = (row: { run_id: string; model: string }) => string;
 
@@ -36,20 +47,12 @@ const TRAINING_CURVES = [
   ["grpo", "kl", "Sampler-to-trainer KL"],
   ["grpo", "zero_advantage_share", "Groups with no signal"],
   ["grpo", "cut_off", "Rollouts cut off"],
+  ["grpo", "bad_calls", "Rollouts with a bad call"],
+  ["grpo", "entropy", "Entropy"],
+  ["grpo", "seconds", "Seconds a step"],
   ["sft", "loss", "SFT loss"],
   ["preference", "loss", "Preference model's loss"],
 ] as const satisfies [StepRow["stage"], keyof StepRow, string][];
-
-const REWARD_TERMS = [
-  ["base", "base"],
-  ["preference", "preference"],
-  ["tool_penalty", "tool penalty"],
-  ["length_penalty", "length penalty"],
-  ["reward", "reward"],
-  ["advantage", "advantage"],
-  ["length", "tokens"],
-  ["reference_length", "reference tokens"],
-] as const satisfies [keyof RolloutRow, string][];
 
 const FUNNEL_LABELS = ["entity found", "chain built", "question written", "verified"];
 const MAX_REASONS = 14;
@@ -166,6 +169,18 @@ export function evaluationSection(runs: readonly RunSummary[]): HtmlContent {
   return evals.length + searches.length > 0 && [benchmarks, searches, guardrailTable(runs, nameOf)];
 }
 
+export async function differencesSection([first, ...others]: readonly Run[]): Promise<HtmlContent> {
+  const compared = await Promise.all(others.map((other) => compareRuns(first, other)));
+  const tables = compared.map((difference) => [
+    html`<h3>From ${difference.from} to ${difference.to}</h3>`,
+    differenceTables(difference).map(({ title, header, rows }) => {
+      const cells = rows.map((row) => row.map((cell) => excerpt(String(cell))));
+      return html`<h4>${withCode(title)}</h4>${rows.length > 0 && htmlTable(header, cells)}`;
+    }),
+  ]);
+  return tables.length > 0 && tables;
+}
+
 export function trainingSection(all: readonly ReportData[]): HtmlContent {
   const runs = [...new Map(all.map((data) => [data.trainingSummary.id, data])).values()];
   const palette = new Palette(runs.map(({ trainingSummary }) => trainingSummary.id));
@@ -181,7 +196,12 @@ export function trainingSection(all: readonly ReportData[]): HtmlContent {
   lines.push(["Validation accuracy", validated.map((row) => ({ series: row.run_id, x: row.step, y: row.accuracy }))]);
   const charts = lines
     .filter(([, points]) => points.length > 0)
-    .map(([title, points]) => figure(title, lineChart(points, palette)));
+    .map(([title, points]) => {
+      const latest =
+        runs.length === 1 &&
+        html` <small title="At the latest step">${formatNumber(points[points.length - 1].y)}</small>`;
+      return figure([title, latest], lineChart(points, palette));
+    });
   if (charts.length === 0) return false;
   const graded = groupsOf(
     steps.filter(({ stage }) => stage === "grpo"),
@@ -192,31 +212,6 @@ export function trainingSection(all: readonly ReportData[]): HtmlContent {
     new Set(graded.map(gradersOf)).size > 1 &&
     ` Rewards and accuracies do not compare, since the runs were graded differently: ${graders.join(", ")}.`;
   return html`<p class="note">By step, of GRPO unless the title says otherwise.${caution}</p>${grid(charts, "narrow")}`;
-}
-
-function renderTurn({ role, content, tool_calls }: Message): Markup {
-  const calls = tool_calls.map(
-    (call) => html`<p class="turn call" dir="auto">${excerpt(`${call.name} ${call.arguments}`)}</p>`,
-  );
-  return html`${content && html`<p class="turn ${role}" dir="auto">${excerpt(content)}</p>`}${calls}`;
-}
-
-/** Shows one GRPO group's rollouts side by side, with each term of their rewards. */
-export function rolloutsSection({ rolloutGroup }: ReportData): HtmlContent {
-  if (rolloutGroup.length === 0) return false;
-  const [{ messages, step }] = rolloutGroup;
-  const promptIndex = messages.findLastIndex(({ role }) => role === "user");
-  const term = (value: number | null): string => (value === null ? "not judged" : String(Number(value.toFixed(3))));
-  const cards = rolloutGroup.map(
-    (rollout) => html`<article class="card">
-      <h4 class="${rollout.base === 1 ? "right" : "wrong"}">Rollout ${rollout.sample + 1} <small>${rollout.ending.replace("_", " ")}</small></h4>
-      <dl>${REWARD_TERMS.map(([column, name]) => html`<dt>${name}</dt><dd>${term(rollout[column])}</dd>`)}</dl>
-      ${rollout.messages.slice(promptIndex + 1).map(renderTurn)}
-    </article>`,
-  );
-  return html`<p class="note">The group of step ${step} whose rewards lie furthest apart, best first. Penalties are before their weights.</p>
-    <blockquote dir="auto">${excerpt(messages[promptIndex].content)}</blockquote>
-    <div class="abreast" tabindex="0">${cards}</div>`;
 }
 
 const countOf = (rows: readonly { n: number }[]): number => sum(rows.map(({ n }) => n));
@@ -258,23 +253,9 @@ function passHistogram({ passes, passSamples }: ReportData): HtmlContent {
   return passes.length > 0 && figure(`pass@${passSamples}`, barChart(bars), note);
 }
 
-function questionCard({ id, question, answer, hops, split, chain }: QuestionRow): Markup {
-  const links = chain.map(
-    ({ entity, quote, document_id }) =>
-      html`<li dir="auto"><b>${entity}</b> <q>${excerpt(quote)}</q> <small>${document_id}</small></li>`,
-  );
-  return html`<article class="card">
-    <p dir="auto">${excerpt(question)}</p>
-    <p><b dir="auto">${answer}</b> <small>${hops} hops, ${split}, ${id}</small></p>
-    <ol>${links}</ol>
-  </article>`;
-}
-
 export function dataSection(data: ReportData): HtmlContent {
   const charts = [funnel(data), rejectReasons(data), passHistogram(data)].filter(Boolean);
-  const samples = data.synthesis?.samples.map(questionCard) ?? [];
-  if (charts.length + samples.length === 0) return false;
-  return [grid(charts), samples.length > 0 && html`<h3>Sample questions</h3>${grid(samples)}`];
+  return charts.length > 0 && grid(charts);
 }
 
 export function spendSection({ spend }: ReportData): HtmlContent {
@@ -291,4 +272,27 @@ export function spendSection({ spend }: ReportData): HtmlContent {
       dollars(cost_usd),
     ]),
   )}`;
+}
+
+/** One section for several runs, with each run's share under its name. */
+export function perRun(
+  all: readonly ReportData[],
+  section: (data: ReportData, index: number) => HtmlContent,
+): HtmlContent {
+  const parts = all.flatMap((data, index) => {
+    const content = section(data, index);
+    return content ? [[all.length > 1 && html`<h3>${data.run.id}</h3>`, content]] : [];
+  });
+  return parts.length > 0 && parts;
+}
+
+/** The sections that have content, each under its name, and the links to them. */
+export function namedSections(contents: Record<string, HtmlContent>): { links: Markup[]; sections: Markup[] } {
+  const filled = Object.entries(contents).filter(([, content]) => content);
+  return {
+    links: filled.map(([name]) => html`<a href="#${name.toLowerCase()}">${name}</a>`),
+    sections: filled.map(
+      ([name, content]) => html`<section id="${name.toLowerCase()}"><h2>${name}</h2>${content}</section>`,
+    ),
+  };
 }

@@ -1,10 +1,11 @@
-// Renders the report's charts to static SVG with Observable Plot, so that the page needs no script.
+// Renders charts to static SVG with Observable Plot, so that a page needs no script to draw them.
 import * as Plot from "@observablehq/plot";
 import { chunk } from "es-toolkit/array";
 import { mean } from "es-toolkit/math";
 import { raw } from "hono/html";
 import { parseHTML } from "linkedom";
 import { groupsOf } from "../../util/collections.ts";
+import { axisTicks } from "./axis.ts";
 import { html, type Markup } from "./markup.ts";
 
 export interface ChartPoint {
@@ -22,8 +23,10 @@ const MAX_POINTS = 250;
 
 function draw(options: Plot.PlotOptions): Markup {
   const { document } = parseHTML("<!doctype html><html></html>");
-  const defaults = { document, width: 380, style: { fontSize: "11px" }, color: { type: "identity" } } as const;
-  return raw(Plot.plot({ ...defaults, ...options }).outerHTML);
+  const svg = Plot.plot({ document, width: 380, color: { type: "identity" }, ...options });
+  // Plot's inline stylesheet would break the Content Security Policy of `hopsmith ui`. The shared one replaces it.
+  svg.querySelector("style")?.remove();
+  return raw(svg.outerHTML);
 }
 
 /** Colours each series by its index in `names`, so that a series has the same colour in every chart. */
@@ -36,7 +39,7 @@ export class Palette {
   legend(points: readonly ChartPoint[]): Markup {
     const shown = this.names.filter((name) => points.some(({ series }) => series === name));
     const key = (series: string): Markup =>
-      html`<li><i style="background:${this.colourOf({ series })}"></i>${series}</li>`;
+      html`<li><svg width="10" height="10"><circle cx="5" cy="5" r="5" fill="${this.colourOf({ series })}"/></svg>${series}</li>`;
     return html`${this.names.length > 1 && html`<ul class="legend">${shown.map(key)}</ul>`}`;
   }
 }
@@ -72,18 +75,20 @@ function downsample(points: readonly ChartPoint[]): ChartPoint[] {
 
 export function lineChart(all: readonly ChartPoint[], palette: Palette): Markup {
   const points = downsample(all);
-  const last = Math.max(...points.map(({ x }) => x));
+  const steps = all.map(({ x }) => x);
+  const x = axisTicks(steps, { whole: true });
+  const y = axisTicks(points.map((point) => point.y));
   const chart = draw({
     width: 280,
     height: 150,
-    marginLeft: 48,
+    marginLeft: 14 + 6.5 * Math.max(4, ...y.ticks.map((tick) => y.tickFormat(tick).length)),
     marginTop: 10,
     marginBottom: 22,
-    x: { label: null, ticks: Math.min(4, Math.max(1, last - 1)), tickFormat: ",d" },
-    y: { label: null, grid: true, nice: true, ticks: 4, tickFormat: ".3~g" },
+    x: { ...x, label: null, inset: 4 },
+    y: { ...y, label: null, grid: true },
     marks: [
       Plot.line(points, { x: "x", y: "y", z: "series", stroke: palette.colourOf }),
-      last <= 30 ? Plot.dot(points, { x: "x", y: "y", fill: palette.colourOf, r: 2 }) : null,
+      new Set(steps).size <= 30 ? Plot.dot(points, { x: "x", y: "y", fill: palette.colourOf, r: 2 }) : null,
     ],
   });
   return html`${palette.legend(points)}${chart}`;
