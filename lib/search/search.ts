@@ -26,3 +26,25 @@ export interface Search {
 export function isProviderFailure(error: unknown): error is NoUsableReplyError {
   return error instanceof NoUsableReplyError && error.reason !== "cap_reached";
 }
+
+/** Lends a search for one request, and records that request's paid calls when it ends. */
+export type WithSearch = <T>(signal: AbortSignal, use: (search: Search) => Promise<T>) => Promise<T>;
+
+/** A result as `hopsmith search`, `/retrieve` and MCP give it. */
+export interface SearchHit {
+  /** The passage's id in `documents`, which `purge` and `lineage` take. */
+  id: string;
+  title: string;
+  section: string | null;
+  url: string | null;
+  text: string;
+  /** It compares the results of one query, and is null for a provider that gives only their order. */
+  score: number | null;
+}
+
+export function hitOf({ documentId, title, section, url, text, score }: SearchResult): SearchHit {
+  return { id: documentId, title, section: section ?? null, url: url ?? null, text, score: score ?? null };
+}
+
+/** The longest query that a command or a server takes. An agent's own limit is `agent.maxQueryCharacters`. */
+export const MAX_QUERY_CHARACTERS = 10_000;

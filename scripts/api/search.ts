@@ -1,4 +1,4 @@
-// Runs one search as the agent would, with no run, no Temporal and no policy.
+// Searches as the agent would, with no run, no Temporal and no policy.
 
 import { randomBytes } from "node:crypto";
 import { compact } from "es-toolkit/array";
@@ -9,6 +9,7 @@ import { openCorpus } from "../../lib/lake/corpus.ts";
 import { chooseCorpus } from "../../lib/planning/corpus.ts";
 import { type CommandContext, withProjectLake } from "../../lib/planning/project.ts";
 import {
+  type CorpusSearch,
   checkSearchServices,
   embeddingEndpoint,
   openCorpusSearch,
@@ -17,20 +18,19 @@ import {
 } from "../../lib/planning/search.ts";
 import { loadSettings } from "../../lib/planning/settings.ts";
 import { Run } from "../../lib/runs/run.ts";
-import { isProviderFailure, type Search } from "../../lib/search/search.ts";
+import {
+  hitOf,
+  isProviderFailure,
+  MAX_QUERY_CHARACTERS,
+  type SearchHit,
+  type WithSearch,
+} from "../../lib/search/search.ts";
+import { asyncCache } from "../../lib/util/async-cache.ts";
 import { countDisplay, downloadDisplay } from "../../lib/util/progress-line.ts";
 import { InputError, NoUsableReplyError } from "../../schemas/errors.ts";
+import type { Settings } from "../../schemas/settings.ts";
 
-export interface SearchHit {
-  /** The passage's id in `documents`, which `purge` and `lineage` take. */
-  id: string;
-  title: string;
-  section: string | null;
-  url: string | null;
-  text: string;
-  /** It compares the results of one query, and is null for a provider that gives only their order. */
-  score: number | null;
-}
+export type { SearchHit };
 
 export interface SearchCommandOptions extends CommandContext {
   corpus?: string;
@@ -39,12 +39,10 @@ export interface SearchCommandOptions extends CommandContext {
 
 const DEFAULT_TOP = 10;
 const MAX_TOP = 1000;
-const MAX_QUERY_CHARACTERS = 10_000;
 
 /** A file or folder is read into the lake as a run would read it, so that the next search finds its index there. */
-async function openSearch(run: Run, calls: Calls, project: CommandContext): Promise<Search> {
+async function loadIndex(run: Run, calls: Calls, project: CommandContext): Promise<CorpusSearch> {
   const { lake, settings } = run;
-  if (settings.search.provider !== "corpus") return openProviderSearch(run, calls);
   const chosen = await chooseCorpus(lake, settings, project.folder);
   project.log(`Searching ${chosen.description}.`);
   await prepareSearch(settings, project.folder, chosen.passages, { onProgress: downloadDisplay(project) });
@@ -53,16 +51,15 @@ async function openSearch(run: Run, calls: Calls, project: CommandContext): Prom
     onIndexed: countDisplay(project, "indexing", "passages"),
     onEmbedded: countDisplay(project, "embedding", "passages"),
   };
-  return (await openCorpusSearch(run, corpus, calls, progress))(calls);
+  return openCorpusSearch(run, corpus, calls, progress);
 }
 
-export async function searchProject(query: string, options: SearchCommandOptions): Promise<SearchHit[]> {
-  const { top = DEFAULT_TOP, corpus, folder } = options;
-  if (!query.trim()) throw new InputError("The query is empty. Give the words to search for.");
-  if (query.length > MAX_QUERY_CHARACTERS)
-    throw new InputError(`The query has over ${MAX_QUERY_CHARACTERS} characters. Shorten it.`);
-  if (!Number.isInteger(top) || top < 1 || top > MAX_TOP)
-    throw new InputError(`top must be a whole number from 1 to ${MAX_TOP}.`);
+/** Opens the project's search for any number of requests. The first of them loads the index. */
+export async function withProjectSearch<T>(
+  options: Omit<SearchCommandOptions, "top">,
+  use: (withSearch: WithSearch, settings: Settings) => Promise<T>,
+): Promise<T> {
+  const { corpus, folder } = options;
   const given = loadSettings(options, { corpus });
   const settings = await withListPrices(given, compact([embeddingEndpoint(given)]));
   if (corpus !== undefined && settings.search.provider !== "corpus")
@@ -72,17 +69,34 @@ export async function searchProject(query: string, options: SearchCommandOptions
   checkSearchServices(settings);
   return withProjectLake(options, settings, async (lake) => {
     const run = Run.unstored(lake, `search-${randomBytes(4).toString("hex")}`, settings, { project: folder });
-    const calls = openCalls(run);
-    try {
-      const results = await (await openSearch(run, calls, options)).search(query, top);
-      return results.map(({ documentId: id, title, section = null, url = null, text, score = null }) => ({
-        ...{ id, title, section, url, text, score },
-      }));
-    } catch (error) {
-      if (!(error instanceof NoUsableReplyError)) throw error;
-      throw new (isProviderFailure(error) ? Error : InputError)(`The search failed. ${error.message}`);
-    } finally {
-      await calls.flush();
-    }
+    const index = asyncCache<CorpusSearch>(1);
+    const withSearch: WithSearch = async (signal, useSearch) => {
+      const request = run.withOverrides(settings, signal);
+      const calls = openCalls(request);
+      try {
+        if (settings.search.provider !== "corpus") return await useSearch(await openProviderSearch(request, calls));
+        return await useSearch((await index(run.id, () => loadIndex(request, calls, options)))(calls));
+      } finally {
+        await calls.flush();
+      }
+    };
+    return use(withSearch, settings);
   });
+}
+
+export async function searchProject(query: string, options: SearchCommandOptions): Promise<SearchHit[]> {
+  const { top = DEFAULT_TOP } = options;
+  if (!query.trim()) throw new InputError("The query is empty. Give the words to search for.");
+  if (query.length > MAX_QUERY_CHARACTERS)
+    throw new InputError(`The query has over ${MAX_QUERY_CHARACTERS} characters. Shorten it.`);
+  if (!Number.isInteger(top) || top < 1 || top > MAX_TOP)
+    throw new InputError(`top must be a whole number from 1 to ${MAX_TOP}.`);
+  const { signal } = new AbortController();
+  try {
+    const found = await withProjectSearch(options, (withSearch) => withSearch(signal, (one) => one.search(query, top)));
+    return found.map(hitOf);
+  } catch (error) {
+    if (!(error instanceof NoUsableReplyError)) throw error;
+    throw new (isProviderFailure(error) ? Error : InputError)(`The search failed. ${error.message}`);
+  }
 }

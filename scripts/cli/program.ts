@@ -277,11 +277,22 @@ program
   .option("--run <run>", LATEST_TRAINED)
   .addOption(modelOption())
   .action(async (question, options) => (await import("./commands/agent.ts")).ask(question, options));
-program
-  .command("serve")
-  .description("serve the trained agent behind an OpenAI-compatible API, until stopped")
-  .option("--run <run>", LATEST_TRAINED)
-  .addOption(modelOption())
+
+/** Adds the flags that choose what a server offers. */
+function withOfferFlags(command: Command): Command {
+  return command
+    .option("--run <run>", LATEST_TRAINED)
+    .addOption(modelOption())
+    .option("--search-only", "offer the project's search and no agent; the default until a run has trained")
+    .option("--corpus <file>", "offer only the search of this file, folder, s3:// prefix or import");
+}
+
+withOfferFlags(program.command("serve"))
+  .description("serve the trained agent by OpenAI's API, and the search by Search-R1's, until stopped")
   .option("--host <address>", "any but a loopback address needs HOPSMITH_SERVE_TOKEN", "127.0.0.1")
   .option("--port <n>", "0 picks a free port", parse.portNumber, 8400)
-  .action(async (options) => (await import("./commands/agent.ts")).serve(options));
+  .action(async (options) => (await import("./commands/serve.ts")).serve(options));
+withOfferFlags(program.command("mcp"))
+  .description("offer the search and the trained agent as MCP tools, on stdin and stdout")
+  .option("--project <folder>", "the project's folder, for a client that starts it elsewhere", parse.nonEmptyPath)
+  .action(async (options) => (await import("./commands/serve.ts")).mcp(options));

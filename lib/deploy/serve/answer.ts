@@ -19,7 +19,7 @@ import type { Sample } from "../../engine/sampling/sampler.ts";
 import type { ChatFormat } from "../../policy/chat-format.ts";
 import { CALL_LINES, parseAssistantTurn, type ToolCallStyle } from "../../policy/tool-text.ts";
 import { Transcript } from "../../policy/transcript.ts";
-import type { Search, SearchResult } from "../../search/search.ts";
+import type { SearchResult, WithSearch } from "../../search/search.ts";
 import type { RandomKey } from "../../util/random.ts";
 import { webUrl } from "../../util/url.ts";
 import type { TurnSampler } from "./batching-sampler.ts";
@@ -66,7 +66,7 @@ export interface TrainedAgent {
   temperature: number;
   sample: TurnSampler;
   /** Opens the run's search for the duration of one reply. */
-  withSearch<T>(signal: AbortSignal, use: (search: Search) => Promise<T>): Promise<T>;
+  withSearch: WithSearch;
 }
 
 export interface AnswerRequest {
@@ -74,7 +74,7 @@ export interface AnswerRequest {
   key: RandomKey;
   signal: AbortSignal;
   temperature?: number;
-  /** The limit on generated tokens over all the reply's turns, tool calls included. */
+  /** The limit on generated tokens over all the reply's turns, tool calls included. It replaces a turn's limit. */
   maxTokens?: number;
   /** `none` sets the budget to 0, which is how training forbids the tools. */
   toolChoice?: "auto" | "none";
@@ -174,7 +174,7 @@ export function countPromptTokens({ chat, limits }: TrainedAgent, messages: read
 export async function generateAnswer(trained: TrainedAgent, request: AnswerRequest): Promise<AgentAnswer> {
   const { chat } = trained;
   const limits = request.toolChoice === "none" ? { ...trained.limits, budget: 0 } : trained.limits;
-  const { key, signal, temperature = trained.temperature, maxTokens: allowance = Infinity } = request;
+  const { key, signal, temperature = trained.temperature, maxTokens: allowance } = request;
   const transcript = new Transcript(chat);
   const streamer = new TextStreamer(chat.callStyle, request.onText, MAX_NOTE_CHARACTERS);
   const searches: SearchRecord[] = [];
@@ -184,7 +184,8 @@ export async function generateAnswer(trained: TrainedAgent, request: AnswerReque
     signal.throwIfAborted();
     const context = transcript.contextFor(messages);
     usage.read = Math.max(usage.read, context.length - usage.written);
-    const maxTokens = Math.min(limits.maxTurnTokens, limits.maxTokens - context.length, allowance - usage.written);
+    const turnTokens = allowance === undefined ? limits.maxTurnTokens : allowance - usage.written;
+    const maxTokens = Math.min(turnTokens, limits.maxTokens - context.length);
     const opening = OPEN_REASONING.exec(chat.decode(context.slice(-PROMPT_END_TOKENS)))?.[0] ?? "";
     // Only a later call shows that a turn's text is a note, so a turn that may still make one is sent when it ends.
     const streams = request.onText && toolCalls >= limits.budget;

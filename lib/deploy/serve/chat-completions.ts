@@ -1,17 +1,13 @@
-// OpenAI's chat completions: parses a request, restores the searches that clients do not send back, queues it, and
-// shapes the reply.
+// OpenAI's chat completions: restores the searches that clients do not send back, queues a request, and shapes the reply.
 
 import { createHash, randomUUID } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
 import type { SSEStreamingApi } from "hono/streaming";
 import { LRUCache } from "lru-cache";
 import type { ChatCompletion, ChatCompletionChunk, ChatCompletionMessage } from "openai/resources/chat/completions";
 import type { CompletionUsage } from "openai/resources/completions";
 import pLimit from "p-limit";
-import { z } from "zod";
 import { type Message, message } from "../../../schemas/messages.ts";
 import { stripCitationMarkers } from "../../agent/citations.ts";
-import { tryParseJson } from "../../util/json.ts";
 import {
   type AgentAnswer,
   type AnswerRequest,
@@ -26,77 +22,14 @@ import {
   type TrainedAgent,
 } from "./answer.ts";
 import { ApiError } from "./api-error.ts";
+import type { ChatRequest } from "./chat-request.ts";
+import { StopFilter } from "./stop-sequences.ts";
 
 const MAX_CACHED_CONVERSATIONS = 1000;
 /** Earlier searches are restored only if the prompt stays within this share of agent.maxTokens. */
 const MAX_HISTORY_SHARE = 0.6;
 /** Proxies drop idle streams, and a queued request's stream is idle, so it is sent a comment at this interval. */
 const KEEP_ALIVE_MS = 15_000;
-const NO_CLIENT_TOOLS = "the agent makes its own searches, and takes no tool calls or results";
-
-const TextParts = z.array(z.object({ type: z.literal("text"), text: z.string() }));
-const RequestMessage = z
-  .object({
-    role: z.enum(
-      ["system", "developer", "user", "assistant"],
-      `give system, developer, user or assistant; ${NO_CLIENT_TOOLS}`,
-    ),
-    tool_calls: z.array(z.unknown()).max(0, NO_CLIENT_TOOLS).nullish(),
-    content: z.union(
-      [z.string(), TextParts.transform((parts) => parts.map(({ text }) => text).join("\n"))],
-      "give text, or a list of text parts",
-    ),
-  })
-  .transform(({ role, content }) => message(role === "developer" ? "system" : role, content));
-
-/** 1 / temperature could overflow for a tiny one, at which sampling is in effect greedy anyway. */
-const zeroIfTiny = (temperature: number): number => (temperature < 1e-6 ? 0 : temperature);
-
-const ChatRequest = z.looseObject({
-  model: z.string().optional(),
-  messages: z
-    .array(RequestMessage)
-    .refine((turns) => turns.findLast(({ role }) => role !== "system")?.role === "user", "end with a user's message"),
-  stream: z.boolean().nullish(),
-  stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
-  temperature: z.number().min(0).max(2).transform(zeroIfTiny).nullish(),
-  seed: z.number().nullish(),
-  max_completion_tokens: z.int().positive().nullish(),
-  max_tokens: z.int().positive().nullish(),
-});
-type ChatRequest = z.infer<typeof ChatRequest>;
-
-/** Unsupported fields that would change the reply, each with the neutral values that are still accepted. */
-const UNSUPPORTED: Record<string, unknown[]> = {
-  n: [1],
-  top_p: [1],
-  frequency_penalty: [0],
-  presence_penalty: [0],
-  logit_bias: [{}],
-  logprobs: [false],
-  stop: [[]],
-  tools: [[]],
-  functions: [[]],
-  tool_choice: ["none", "auto"],
-  response_format: [{ type: "text" }],
-  modalities: [["text"]],
-};
-
-export function parseChatRequest(body: string): ChatRequest {
-  const json = tryParseJson(body);
-  if (json === undefined) throw new ApiError(400, "invalid_json", "The request's body is not valid JSON.");
-  const { data, error } = ChatRequest.safeParse(json);
-  if (error) {
-    const [issue] = error.issues;
-    const param = z.core.toDotPath(issue.path) || null;
-    throw new ApiError(400, "invalid_value", `${param ?? "The body"} is wrong: ${issue.message}.`, param);
-  }
-  for (const [param, neutral] of Object.entries(UNSUPPORTED)) {
-    if (![undefined, null, ...neutral].some((value) => isDeepStrictEqual(value, data[param])))
-      throw new ApiError(400, "unsupported_parameter", `This agent does not support ${param}. Leave it out.`, param);
-  }
-  return data;
-}
 
 /** A conversation as the agent sees it, with the search results that it may cite. */
 interface History {
@@ -185,15 +118,23 @@ export class ChatService {
       maxTokens: request.max_completion_tokens ?? request.max_tokens ?? undefined,
     };
     return async (listeners) => {
-      const pending = this.limit(() => generateAnswer(this.agent, { ...answerRequest, ...listeners }));
+      const filter = new StopFilter(request.stop ?? [], listeners?.onText);
+      const onText = listeners?.onText && ((text: string): void => filter.write(text));
+      const pending = this.limit(() => generateAnswer(this.agent, { ...answerRequest, ...listeners, onText }));
       this.inFlight.add(pending);
       const answer = await pending.finally(() => this.inFlight.delete(pending));
-      const { text, messages, searches, ending } = answer;
+      const { messages, searches, ending } = answer;
+      if (!onText) filter.write(answer.text);
+      filter.end();
+      const { text, stopped } = filter;
       const sources = [...history.sources, ...citationSourcesOf(searches)];
       // Only a finished episode is cached, because a truncated one may end in half a tool call.
-      if (ending === "replied")
-        this.conversations.save([...request.messages, message("assistant", text)], { messages, sources });
-      return { ...answer, citations: extractCitations(text, sources) };
+      if (ending === "replied") {
+        const reply = message("assistant", text);
+        const seen = stopped ? [...messages.slice(0, -1), reply] : messages;
+        this.conversations.save([...request.messages, reply], { messages: seen, sources });
+      }
+      return { ...answer, text, ending: stopped ? "replied" : ending, citations: extractCitations(text, sources) };
     };
   }
 

@@ -1,6 +1,5 @@
-// The `ask` and `serve` commands, which run a trained agent on this machine.
+// The `ask` command, and the loading of a trained agent, which `serve` and `mcp` share.
 
-import { once } from "node:events";
 import {
   resolveTrainedModel,
   type TrainedModel,
@@ -18,13 +17,10 @@ import {
   type TrainedAgent,
 } from "../../../lib/deploy/serve/answer.ts";
 import { createBatchingSampler } from "../../../lib/deploy/serve/batching-sampler.ts";
-import { ChatService } from "../../../lib/deploy/serve/chat-completions.ts";
-import { startChatServer } from "../../../lib/deploy/serve/server.ts";
 import { stateDirectory, withProjectLake } from "../../../lib/planning/project.ts";
 import { checkSearchServices } from "../../../lib/planning/search.ts";
 import { loadSettings, withAssignments } from "../../../lib/planning/settings.ts";
 import type { TokenSampler } from "../../../lib/policy/rollout.ts";
-import { checkAccess, SERVE_TOKEN_ENV } from "../../../lib/util/http-server.ts";
 import { stopSignal } from "../../../lib/util/stop-signal.ts";
 import { CONTROLS, escapeControls } from "../../../lib/util/terminal.ts";
 import { InputError } from "../../../schemas/errors.ts";
@@ -34,14 +30,14 @@ import type { Settings } from "../../../schemas/settings.ts";
 import { createEngineProcess } from "../../../workers/engine-client.ts";
 import { wireDependencies } from "../../../workers/wiring.ts";
 import type { CommonOptions } from "../project.ts";
-import { logLine, oneLine, print, writeStdout } from "../terminal/output.ts";
+import { logLine, writeStdout } from "../terminal/output.ts";
 
-interface AgentOptions extends CommonOptions {
+export interface AgentOptions extends CommonOptions {
   run?: string;
   model?: ModelName;
 }
 
-interface OpenAgent extends TrainedModel {
+export interface OpenAgent extends TrainedModel {
   agent: TrainedAgent;
   /** The run's settings, with this machine's engine settings and the changes from --set. */
   settings: Settings;
@@ -49,14 +45,13 @@ interface OpenAgent extends TrainedModel {
 
 const OVERRIDABLE_SETTING =
   /^\s*(lake|engine|agent|seed|eval\.temperature|spend|prices|backend\.(?!kind|model)\w+|search\.(?!provider|module|retriever|embeddings)\w+)\s*[.=]/;
-const MAX_QUEUED_REQUESTS = 64;
 const ENDING_WARNINGS: Partial<Record<AgentAnswer["ending"], string>> = {
   token_limit: "The agent was cut off. Raise its limit with --set agent.maxTurnTokens=N or --set agent.maxTokens=N.",
   turn_limit: "The agent was still searching when its turns ran out.",
 };
 
 /** Loads a run's model, harness and search, on this machine's engine or the run's server. */
-async function withAgent(options: AgentOptions, use: (opened: OpenAgent) => Promise<void>): Promise<void> {
+export async function withAgent(options: AgentOptions, use: (opened: OpenAgent) => Promise<void>): Promise<void> {
   const local = loadSettings(options);
   const { set = [], folder } = options;
   const refused = set.find((assignment) => !OVERRIDABLE_SETTING.test(assignment));
@@ -136,27 +131,5 @@ export async function ask(question: string, options: AgentOptions): Promise<void
     else showReply(text, citations);
     const warning = ENDING_WARNINGS[ending];
     if (warning) logLine(warning);
-  });
-}
-
-const onFailure = (error: unknown): void =>
-  logLine(oneLine(`A request failed: ${error instanceof Error ? error.message : String(error)}`));
-
-export async function serve(options: AgentOptions & { host: string; port: number }): Promise<void> {
-  const access = await checkAccess(options.host, process.env[SERVE_TOKEN_ENV]);
-  await withAgent(options, async ({ run, name, agent, settings }) => {
-    const stop = stopSignal();
-    // Generating one token loads the index and the model, so that a fault in either stops the server from starting.
-    await generateAnswer(agent, { messages: [message("user", "?")], key: [], signal: stop, maxTokens: 1 });
-    const id = `${run.id}:${name}`;
-    const created = Math.floor(Date.parse(run.plan.createdAt) / 1000);
-    const service = new ChatService(agent, { active: settings.engine.samplingBatch, waiting: MAX_QUEUED_REQUESTS });
-    const model = { id, object: "model", created, owned_by: "hopsmith" } as const;
-    const { url, close } = await startChatServer(service, { model, access, onFailure }, options.port);
-    print(options, { url, model: id }, `Serving ${id} at ${url}`);
-    if (!stop.aborted) await once(stop, "abort");
-    const closed = close();
-    logLine("Stopping once the requests in flight are answered.");
-    await closed;
   });
 }

@@ -15,6 +15,7 @@ import { generateRollouts } from "../../../lib/policy/rollout.ts";
 import { openBm25 } from "../../../lib/search/bm25.ts";
 import { message } from "../../../schemas/messages.ts";
 import { Settings } from "../../../schemas/settings.ts";
+import { mcpClient } from "../../support/mcp.ts";
 import { RUNTIME } from "../../support/models.ts";
 import { project } from "../../support/project.ts";
 import { startSearchServer } from "../../support/search-server.ts";
@@ -99,6 +100,16 @@ test("concurrent requests get the same trajectories that a rollout samples", asy
 test("max_tokens limits all generated tokens, tool calls included", async () => {
   const { choices, usage } = await client.chat.completions.create({ ...request, max_tokens: 3 });
   expect([choices[0].finish_reason, usage?.completion_tokens]).toEqual(["length", 3]);
+});
+
+test("/retrieve and MCP offer the search that the agent was trained on, and MCP the agent too", async () => {
+  const init = { method: "POST", headers: { "content-type": "application/json" }, body: '{"queries": ["painter"]}' };
+  const found = await (await fetch(new URL("/retrieve", client.baseURL), init)).json();
+  expect(found).toMatchObject({ result: [[{ title: ADA.title }]] });
+  const mcp = await mcpClient(folder);
+  expect((await mcp.listTools()).tools.map(({ name }) => name)).toEqual(["search", "read_on", "ask"]);
+  const { structuredContent } = await mcp.callTool({ name: "ask", arguments: { question: FIRST.question } });
+  expect(structuredContent).toMatchObject({ reply: FIRST.reply, complete: true, citations: [ADA] });
 });
 
 test("ask shows the searches and the reply with no control codes, and starts no Temporal", async () => {

@@ -5,7 +5,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import type { TrainedAgent } from "../../../lib/deploy/serve/answer.ts";
 import type { TurnSampler } from "../../../lib/deploy/serve/batching-sampler.ts";
 import { ChatService } from "../../../lib/deploy/serve/chat-completions.ts";
-import { startChatServer } from "../../../lib/deploy/serve/server.ts";
+import { startServer as listen } from "../../../lib/deploy/serve/server.ts";
 import { checkAccess } from "../../../lib/util/http-server.ts";
 import { Settings } from "../../../schemas/settings.ts";
 import { A, CLOSE, FORMATS } from "../../policy/formats.ts";
@@ -26,7 +26,7 @@ async function startServer(sample: TurnSampler, token?: string) {
   const failures: unknown[] = [];
   const agent: TrainedAgent = {
     chat: FORMATS.plain,
-    limits: Settings.parse({ agent: { format: "compact", maxTurnTokens: 64, maxTokens: 1536 } }).agent,
+    limits: Settings.parse({ agent: { format: "compact", maxTurnTokens: 64, maxTokens: 2048 } }).agent,
     temperature: 0,
     sample,
     withSearch(signal, use) {
@@ -36,11 +36,14 @@ async function startServer(sample: TurnSampler, token?: string) {
   };
   const service = new ChatService(agent, { active: 1, waiting: 1 });
   const config = {
-    model,
+    agent: { service, model },
+    withSearch: agent.withSearch,
+    graderPlugin: async () => undefined,
     access: await checkAccess("127.0.0.1", token),
     onFailure: (error: unknown) => failures.push(error),
   };
-  const { url, close } = await startChatServer(service, config, 0);
+  const { url: origin, close } = await listen(config, 0);
+  const url = `${origin}/v1`;
   onTestFinished(() => close(0));
   const client = new OpenAI({ baseURL: url, apiKey: token ?? "unused", maxRetries: 0 });
   const post = (init: RequestInit) =>
@@ -101,6 +104,8 @@ test("a token is needed off loopback, and once set is needed everywhere", async 
   expect(await checkAccess("0.0.0.0", "secret")).toEqual({ address: "0.0.0.0", token: "secret" });
   const { client, post } = await startServer(brief, "secret");
   expect((await post({})).status).toBe(401);
+  const statuses = ["/health", "/retrieve"].map(async (path) => (await fetch(new URL(path, client.baseURL))).status);
+  expect(await Promise.all(statuses)).toEqual([200, 401]);
   await expect(client.withOptions({ apiKey: "secre" }).models.list()).rejects.toMatchObject({
     code: "invalid_api_key",
   });
@@ -132,8 +137,8 @@ test("a failure is logged, and the client gets a generic error, even in a stream
 });
 
 test("a port in use is an input error, and shutdown aborts requests that outlast the grace period", async () => {
-  const { url, client, close, service, config, signals } = await startServer(endless);
-  await expect(startChatServer(service, config, Number(new URL(url).port))).rejects.toMatchObject({
+  const { url, client, close, config, signals } = await startServer(endless);
+  await expect(listen(config, Number(new URL(url).port))).rejects.toMatchObject({
     name: "InputError",
   });
   await client.chat.completions.create({ ...REQUEST, stream: true });
@@ -166,4 +171,36 @@ test("with tools off, a long reply is streamed as it is written", async () => {
     .on("content", ({ length }) => lengths.push(length))
     .done();
   expect(lengths).toEqual([700, 1]);
+});
+
+/** Writes the text a token at a time, for as long as it is allowed to. */
+const writing = (text: string): TurnSampler =>
+  async function* ({ maxTokens }) {
+    const tokens = [...FORMATS.plain.encode(text), CLOSE].slice(0, maxTokens);
+    for (let end = 1; end <= tokens.length; end++) yield { tokens: tokens.slice(0, end), logProbabilities: [] };
+  };
+
+test("fields that clients send unasked are taken, and those with no effect are named", async () => {
+  const { post } = await startServer(brief);
+  const tools = [{ type: "function", function: { name: "weather" } }];
+  const fields = { top_p: 0.9, stop: "\nUser:", max_tokens: -1, presence_penalty: 0.5, frequency_penalty: 0, tools };
+  const reply = await post({ body: JSON.stringify({ ...REQUEST, ...fields }) });
+  expect([reply.status, reply.headers.get("hopsmith-ignored")]).toEqual([200, "presence_penalty, tools"]);
+});
+
+test("a stop sequence ends the reply, also where it is streamed in pieces", async () => {
+  const kept = `${"a".repeat(620)} EN. `;
+  const { client } = await startServer(writing(`${kept}END more, STOP EN`));
+  const request = { ...REQUEST, tool_choice: "none" as const, max_tokens: 700, stop: ["STOP", "END"] };
+  const { choices } = await client.chat.completions.create(request);
+  expect(choices).toMatchObject([{ message: { content: kept }, finish_reason: "stop" }]);
+  expect(await client.chat.completions.stream(request).finalContent()).toBe(kept);
+  expect(await client.chat.completions.stream({ ...request, stop: "ENx" }).finalContent()).toMatch(/STOP EN$/);
+});
+
+test("max_tokens replaces the limit of a turn, whether it is lower or higher", async () => {
+  const { client } = await startServer(writing("a".repeat(300)));
+  const written = async (max_tokens?: number) =>
+    (await client.chat.completions.create({ ...REQUEST, max_tokens })).usage?.completion_tokens;
+  expect([await written(), await written(5), await written(100)]).toEqual([64, 5, 100]);
 });
