@@ -202,7 +202,7 @@ async function runGuardrailJob(
   const episodes: EvalOutcome[][] = [];
   for (const model of models) episodes.push(await runEval(dependencies, run, { model, cases, key, ...tools }));
 
-  const context = { ...agent, grader: { models: dependencies.models(run), judge: evaluation.judge } };
+  const grader = { models: dependencies.models(run), judge: evaluation.judge };
   async function valuesOf(outcomes: EvalOutcome[]): Promise<OrUnanswered<number>[]> {
     const rival = episodes[models.indexOf(baseline)];
     if (measure === "preferred")
@@ -210,7 +210,7 @@ async function runGuardrailJob(
     const measured = async (episode: EvalOutcome, index: number): Promise<OrUnanswered<number>> =>
       isUnanswered(episode)
         ? episode
-        : measureEpisode(measure, cases[index], episode, context).then(Number, catchUnanswered);
+        : measureEpisode(measure, cases[index], episode, { ...episode.limits, grader }).then(Number, catchUnanswered);
     return Promise.all(outcomes.map(measured));
   }
 

@@ -3,6 +3,7 @@
 import { sumBy } from "es-toolkit/math";
 import { pickBy } from "es-toolkit/object";
 import { type Episode, runEpisodes } from "../../lib/agent/harness.ts";
+import type { CallLimits } from "../../lib/agent/tool.ts";
 import { trainingRun } from "../../lib/backends/policy.ts";
 import { priceKeyOf } from "../../lib/backends/server.ts";
 import type { TokenUsage } from "../../lib/clients/calls/calls.ts";
@@ -31,6 +32,8 @@ interface EvalEpisode extends PlainEpisode {
   /** Token usage, or null if the server did not report it. */
   spent: EpisodeUsage | null;
   costUsd: number | null;
+  /** What made a call valid in this episode. A checkpoint has the tools of its own run. */
+  limits: CallLimits;
 }
 
 export type OrUnanswered<Value> = Value | NoUsableReplyError;
@@ -50,24 +53,35 @@ interface ResolvedJob extends EvalJob {
   searches: Search[];
 }
 
-function withCost(run: Run, names: string[], episode: PlainEpisode, turns: (TokenUsage | undefined)[]): EvalEpisode {
+function withCost(
+  run: Run,
+  names: string[],
+  episode: PlainEpisode,
+  turns: (TokenUsage | undefined)[],
+  limits: CallLimits,
+): EvalEpisode {
   const reported = turns.filter((usage) => usage !== undefined);
   const inputTokens = sumBy(reported, (usage) => usage.inputTokens);
   const outputTokens = sumBy(reported, (usage) => usage.outputTokens);
   const spent = reported.length === turns.length ? { inputTokens, outputTokens, requests: turns.length } : null;
   const costUsd = queryCost(run.settings, names, spent, episode.toolCalls - episode.badCalls);
-  return { ...episode, length: outputTokens, spent, costUsd };
+  return { ...episode, length: outputTokens, spent, costUsd, limits };
 }
 
 /** A checkpoint keeps the prompt, tools and view that it was trained with, except what the evaluation itself changes. */
-async function harnessOf(run: Run, trained: Run, { agent, model }: ResolvedJob): Promise<AgentSettings> {
+async function harnessOf(run: Run, trained: Run, { model, budget }: EvalJob): Promise<AgentSettings> {
   const inherited = (await trainingRun(run)).settings.agent;
-  const changed = pickBy(agent, (value, key) => value !== inherited[key]);
-  const own = { ...trained.settings.agent, ...changed, budget: agent.budget, format: trained.settings.agent.format };
+  const changed = pickBy(run.settings.agent, (value, key) => value !== inherited[key]);
+  const { format, thinking } = trained.settings.agent;
+  const own = { ...trained.settings.agent, ...changed, budget, format, thinking };
   return isRag(model) ? ragSettings(own) : own;
 }
 
-async function runCheckpointEval(dependencies: Dependencies, run: Run, job: ResolvedJob): Promise<EvalOutcome[]> {
+async function runCheckpointEval(
+  dependencies: Dependencies,
+  run: Run,
+  job: Omit<ResolvedJob, "agent">,
+): Promise<EvalOutcome[]> {
   const { seed, engine, eval: evaluation } = run.settings;
   const { trained, checkpoint } = await locateCheckpoint(run, job.model);
   const [backend, chat] = await Promise.all([dependencies.backend(run, trained), dependencies.chat(trained)]);
@@ -87,14 +101,14 @@ async function runCheckpointEval(dependencies: Dependencies, run: Run, job: Reso
       const reader = shortAnswerReader(policy, options);
       const conversations = starts.map(({ messages }) => messages);
       const episodes = await runEpisodes(ragAgent(reader, agent), conversations, job.searches, agent);
-      return episodes.map((episode) => withCost(run, priced, episode, [reader.usage[episode.index]]));
+      return episodes.map((episode) => withCost(run, priced, episode, [reader.usage[episode.index]], agent));
     });
   return (await withPolicy((policy) => generateRollouts(policy, starts, options))).map((rollout) => {
     const { completions, ...episode } = { ...rollout, cutOffBy: cutOffBy(rollout, agent) };
     if (completions.length === 0)
       return new NoUsableReplyError("prompt_too_long", "The prompt fills agent.maxTokens. Raise it.");
     const turns = completions.map((turn) => ({ inputTokens: turn.context.length, outputTokens: turn.tokens.length }));
-    return withCost(run, priced, episode, turns);
+    return withCost(run, priced, episode, turns, agent);
   });
 }
 
@@ -114,7 +128,7 @@ function runEndpointEval(dependencies: Dependencies, run: Run, job: ResolvedJob)
       job.agent,
     );
     const limit = episode.ending === "token_limit" ? "teacher.maxTokens" : null;
-    return withCost(run, [model], { ...episode, cutOffBy: limit }, turns);
+    return withCost(run, [model], { ...episode, cutOffBy: limit }, turns, job.agent);
   }
   return Promise.all(cases.map((evalCase, index) => runCase(evalCase, index).catch(catchUnanswered)));
 }
@@ -130,13 +144,13 @@ async function runCases(dependencies: Dependencies, run: Run, job: EvalJob, sear
   const searches = job.cases.map(({ question, withheld }) =>
     question && withheld ? new AnswerWithholdingSearch(search, question) : search,
   );
+  if (!isEndpoint(job.model) && job.model !== TOP_TITLE_BASELINE)
+    return runCheckpointEval(dependencies, run, { ...job, searches });
   const agent = { ...(isRag(job.model) ? ragSettings(run.settings.agent) : run.settings.agent), budget: job.budget };
-  const resolved = { ...job, agent, searches };
-  if (isEndpoint(job.model)) return runEndpointEval(dependencies, run, resolved);
-  if (job.model !== TOP_TITLE_BASELINE) return runCheckpointEval(dependencies, run, resolved);
+  if (isEndpoint(job.model)) return runEndpointEval(dependencies, run, { ...job, agent, searches });
   const conversations = job.cases.map(({ messages }) => messages);
   const episodes = await runEpisodes(topTitleAgent(agent), conversations, searches, agent);
-  return episodes.map((episode) => withCost(run, [TOP_TITLE_BASELINE], episode, []));
+  return episodes.map((episode) => withCost(run, [TOP_TITLE_BASELINE], episode, [], agent));
 }
 
 export async function runEval(dependencies: Dependencies, run: Run, job: EvalJob): Promise<EvalOutcome[]> {

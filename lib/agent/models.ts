@@ -73,10 +73,11 @@ function modelAgent(ask: Ask, turnStates: TurnStates, spec: ModelSpec, options: 
     const { states, remember } = turnStates.of(messages, [spec.model, spec.sample, twin]);
     const fault = (reply: ModelReply): string | undefined => faultOf(reply, episode);
     try {
-      const { content, toolCalls, usage, state } = await ask({ spec, messages, states, tools, twin, asItComes, fault });
+      const reply = await ask({ spec, messages, states, tools, twin, asItComes, fault });
+      const { reasoning, content, toolCalls, usage, state } = reply;
       remember(content, toolCalls, state);
       onUsage?.(usage);
-      return { content, toolCalls, cutOff: false };
+      return { reasoning, content, toolCalls, cutOff: false };
     } catch (error) {
       if (!(error instanceof CutOff)) throw error;
       onUsage?.(error.usage);

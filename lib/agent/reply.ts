@@ -22,14 +22,18 @@ export function splitReasoning(turn: string): { text: string; isReasoning: boole
   }));
 }
 
-export function withoutReasoning(turn: string): string {
+/** The turn's thoughts, without their tags, and the rest of it. A turn with no such tag is left as it is. */
+export function separateReasoning(turn: string): { reasoning: string; visible: string } {
   const stretches = splitReasoning(turn);
-  if (stretches.length === 1) return turn;
-  return stretches
-    .flatMap(({ text, isReasoning }) => (isReasoning ? [] : text))
-    .join("")
-    .trim();
+  if (stretches.length === 1) return { reasoning: "", visible: turn };
+  const textsOf = (wanted: boolean): string[] =>
+    stretches.flatMap(({ text, isReasoning }) => (isReasoning === wanted ? text : []));
+  const thoughts = textsOf(true).map((text) => text.replace(REASONING_TAG, "").trim());
+  return { reasoning: thoughts.filter(Boolean).join("\n\n"), visible: textsOf(false).join("").trim() };
 }
+
+/** A policy's reasoning is not in its content, but it may be in a reply that 0.1.0 stored or a library user gives. */
+export const withoutReasoning = (turn: string): string => separateReasoning(turn).visible;
 
 /** `Answer:` with any Markdown, where it opens a line or a sentence. In "I found no answer: …" it is no label. */
 const LABEL =

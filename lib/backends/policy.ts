@@ -80,7 +80,7 @@ export async function loadPolicyOutline(run: Run): Promise<PolicyOutline> {
   // Without a commit, only the fingerprint shows that the tokenizer is the run's.
   if (plan.policyCommit === undefined) await checkPolicyUnchanged(trained, files);
   const layout = (): ModelLayout => ({ config: modelConfigOf(files, settings.policy), lora: loraOf(settings) });
-  return { files, chat: chatFormatOf(files, settings.agent.format), layout };
+  return { files, chat: chatFormatOf(files, settings), layout };
 }
 
 /** Fetches the base model for the engine. */

@@ -10,7 +10,7 @@ import { isAbstention, type JudgeConfig } from "../agent/judge.ts";
 import { withoutReasoning } from "../agent/reply.ts";
 import { type CallLimits, parseToolCall } from "../agent/tool.ts";
 import { detectLanguage, isInLanguage } from "../data/rubrics/checks/language.ts";
-import { parseAssistantTurn } from "../policy/tool-text.ts";
+import { parseCalls } from "../policy/tool-text.ts";
 import type { Run } from "../runs/run.ts";
 import { replyOf } from "../training/grpo.ts";
 import { sortedBy } from "../util/collections.ts";
@@ -102,8 +102,10 @@ export async function loadGuardrailCases(
 }
 
 /** Whether the reply's text contains a tool call, which would reach the user instead of a tool. */
-const leaksCall = ({ content }: Message): boolean =>
-  withoutReasoning(content).includes("</tool_call>") || parseAssistantTurn(content, "bare").toolCalls.length > 0;
+function leaksCall({ content }: Message): boolean {
+  const reply = withoutReasoning(content);
+  return reply.includes("</tool_call>") || parseCalls(reply, "bare").toolCalls.length > 0;
+}
 
 function isInRequestedLanguage({ language = "en" }: EvalCase, episode: FinishedEpisode): boolean {
   const reply = withoutReasoning(finalReply(episode.messages));

@@ -119,7 +119,7 @@ async function fetchPolicy(draft: DraftPlan, project: ProjectContext, dryRun = f
   const { files, commit } = await resolvePolicy(settings, project.folder, options);
   const hasWeights = weightShardsOf(files).every((shard) => existsSync(shard));
   if (hasWeights) assertWeightsMatch(files, settings.policy);
-  chatFormatOf(files);
+  chatFormatOf(files, settings);
   // Hashing is slow, and can refuse only a fork.
   if (dryRun && !(fork && hasWeights)) return { policyFingerprint: null };
   const policyFingerprint = await (fork ? checkPolicyUnchanged(fork.parent, files) : fingerprintModelFiles(files));

@@ -5,13 +5,12 @@ import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../schemas/errors.ts";
 import type { RunPlan } from "../../schemas/run.ts";
-import type { PromptFormat } from "../../schemas/settings-data.ts";
 import { type ModelConfig, readModelConfig } from "../engine/model/config.ts";
 import { baseTensors } from "../engine/model/parameters.ts";
 import { findTensor, hashFile, indexTensors, shardNames } from "../engine/model/safetensors.ts";
 import { decodeText } from "../util/decode.ts";
 import { tryParseJson } from "../util/json.ts";
-import { ChatFormat } from "./chat-format.ts";
+import { ChatFormat, type ChatSettings } from "./chat-format.ts";
 
 /** The local path of each file, by its name. */
 export type ModelFiles = Record<string, string>;
@@ -98,7 +97,7 @@ export function assertWeightsMatch(files: ModelFiles, name: string): void {
   for (const spec of baseTensors(modelConfigOf(files, name))) findTensor(index, spec);
 }
 
-export function chatFormatOf(files: ModelFiles, format?: PromptFormat): ChatFormat {
+export function chatFormatOf(files: ModelFiles, settings?: ChatSettings): ChatFormat {
   const { "generation_config.json": generation, "chat_template.jinja": template } = files;
   const stop = generation ? GenerationConfig.parse(readModelJson(generation)).eos_token_id : null;
   return new ChatFormat(
@@ -108,7 +107,7 @@ export function chatFormatOf(files: ModelFiles, format?: PromptFormat): ChatForm
       template: template && readText(template),
       stopTokens: [stop ?? []].flat(),
     },
-    format,
+    settings,
   );
 }
 

@@ -16,7 +16,7 @@ export function shortAnswerReader(
     usage,
     async nextTurns(episodes) {
       const requests = episodes.map(({ messages }) => ({
-        context: chat.encode(chat.prompt(messages) + OPENING),
+        context: chat.encode(chat.prompt(messages, { withTools: false, skipsThought: true }) + OPENING),
         key: [],
         maxTokens: MAX_ANSWER_TOKENS,
       }));
@@ -27,10 +27,7 @@ export function shortAnswerReader(
           inputTokens: requests[position].context.length,
           outputTokens: tokens.length,
         };
-        const [line] = chat
-          .decode(tokens.filter((token) => !chat.stopTokens.includes(token)))
-          .trim()
-          .split("\n");
+        const [line] = chat.decode(chat.withoutStop(tokens)).trim().split("\n");
         return { content: `${OPENING} ${line}`, toolCalls: [], cutOff: false };
       });
     },

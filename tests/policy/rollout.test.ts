@@ -77,7 +77,7 @@ describe.each([
     const harmless = await say(chat, [call, [A, A]]);
     const specials = (tokens: number[]) => tokens.filter((token) => token >= OPEN);
     expect(specials(scripted.contexts[1])).toEqual(specials(harmless.contexts[1]));
-    expect(chat.decode(scripted.contexts[1])).toContain(passage);
+    expect(chat.decode(scripted.contexts[1])).toContain(passage.replace(/<(?=\/?tool_)/g, "<\u200B"));
     const length = scripted.said[0].length + 3;
     expect(scripted.rollout).toMatchObject({ toolCalls: 1, ending: "replied", length });
     expect(trainedOn(scripted.rollout)).toEqual(sampledIn(scripted));

@@ -50,6 +50,7 @@ function read(body: unknown): Completion | undefined {
     ending,
     refusal,
     hasReasoning,
+    reasoning: [message.reasoning_content, message.reasoning].find((text) => typeof text === "string"),
     state: hasReasoning || calls.some((call) => call.extra_content) ? { api: "chat", message, calls } : undefined,
   };
 }

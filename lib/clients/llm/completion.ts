@@ -9,7 +9,7 @@ import { RetryableError, type TokenUsage } from "../calls/calls.ts";
 import { contextHint, type Endpoint, tokenLimitField, tokenLimitFieldHint } from "./endpoint.ts";
 import type { JsonSchema } from "./request-format.ts";
 
-/** What a provider wants back with a turn, such as its reasoning. It is kept only in the response cache. */
+/** What a provider wants back with a turn, such as its encrypted reasoning. It is kept only in the response cache. */
 export type ProviderState =
   | { api: "chat"; message: Record<string, unknown>; calls: { id?: string | null; extra_content?: unknown }[] }
   | { api: "responses"; items: Record<string, unknown>[] };
@@ -36,6 +36,8 @@ export interface Completion {
   ending: "finished" | "length" | "refused" | "failed";
   refusal?: string | null;
   hasReasoning: boolean;
+  /** The reasoning, where the provider gives it as text beside the reply. */
+  reasoning?: string;
   state?: ProviderState;
 }
 
@@ -49,6 +51,7 @@ export interface Api {
 }
 
 export interface ModelReply {
+  reasoning?: string;
   content: string;
   toolCalls: ToolCall[];
   /** The token counts that the server reported. */
@@ -128,10 +131,11 @@ export function checkTokenCounts(body: unknown, endpoint: Endpoint, { messages, 
 }
 
 /** Some chat templates open the think tag in the prompt, so the reply may only close it. */
-function withoutThinking(text: string): string {
+function separateThought(text: string): { thought: string; content: string } {
   // A tag inside valid JSON is quoted text, not reasoning.
   const isJson = tryParseJson(text) !== undefined;
-  return (isJson ? text : text.replace(/^.*?<\/think(ing)?>|^\s*<think(ing)?>.*/s, "")).trim();
+  const tagged = (!isJson && /^.*?<\/think(ing)?>|^\s*<think(ing)?>.*/s.exec(text)?.[0]) || "";
+  return { thought: tagged.replace(/<\/?think(ing)?>/g, "").trim(), content: text.slice(tagged.length).trim() };
 }
 
 export class CutOff extends NoUsableReplyError {
@@ -151,14 +155,15 @@ export class CutOff extends NoUsableReplyError {
  */
 export function toReply(completion: Completion, usage: TokenUsage | undefined, lenient = false): ModelReply {
   const { text, toolCalls, ending, refusal, hasReasoning, state } = completion;
-  const content = withoutThinking(text);
+  const { thought, content } = separateThought(text);
+  const reasoning = completion.reasoning?.trim() || thought || undefined;
   if (ending === "failed") throw new RetryableError("the provider broke off its reply", null, "lost");
   if (ending === "length") throw new CutOff(content, text, usage);
   if (ending === "refused" || refusal) {
     if (lenient) return { content: refusal ?? "", toolCalls: [], usage };
     throw new NoUsableReplyError("invalid_reply", "The model or its filter refused to reply.", refusal ?? text);
   }
-  if (content || toolCalls.length > 0 || lenient) return { content, toolCalls, usage, state };
+  if (content || toolCalls.length > 0 || lenient) return { reasoning, content, toolCalls, usage, state };
   const fault = text.trim() || hasReasoning ? "The reply is only reasoning." : "The reply is empty.";
   throw new NoUsableReplyError("invalid_reply", fault, text);
 }

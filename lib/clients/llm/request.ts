@@ -122,13 +122,13 @@ async function complete(
     checkTokenCounts(body, endpoint, sent);
     const completion = api.read(body);
     if (!completion) throw new NoUsableReplyError("invalid_reply", `The reply is not ${api.noun}.`, raw);
-    const { state, ...reply } = toReply(completion, usage, request.asItComes);
+    const { state, reasoning, ...reply } = toReply(completion, usage, request.asItComes);
     const { content, toolCalls } = reply;
     const fault = request.fault(reply);
     const shown = toolCalls.length > 0 ? JSON.stringify({ content, toolCalls }) : content;
     if (fault) throw new NoUsableReplyError("invalid_reply", fault, shown);
-    // Only an agent's conversation goes on.
-    return { value: sent.tools ? { ...reply, state } : reply, usage };
+    // Only an agent's conversation goes on, and only an agent's turns are stored with their reasoning.
+    return { value: { ...reply, ...(sent.tools && { state }), ...(request.tools && { reasoning }) }, usage };
   } catch (error) {
     throw new BilledFailure(error as Error, usage);
   }

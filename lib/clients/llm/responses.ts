@@ -15,6 +15,8 @@ const OutputMessage = z.object({
   phase: z.string().nullish(),
   content: z.array(z.object({ text: z.string().optional(), refusal: z.string().optional() })),
 });
+/** Servers of open models give the reasoning itself. OpenAI gives only a summary, which is no thought to imitate. */
+const OpenReasoning = z.object({ type: z.literal("reasoning"), content: z.array(z.object({ text: z.string() })) });
 const FunctionCall = z.object({
   type: z.literal("function_call"),
   call_id: z.string(),
@@ -45,6 +47,9 @@ function read(body: unknown): Completion | undefined {
     ending: endingOf(response),
     refusal: parts.find(({ refusal }) => refusal)?.refusal,
     hasReasoning: reasoning.length > 0,
+    reasoning: itemsOf(OpenReasoning, output)
+      .flatMap(({ content }) => content.map(({ text }) => text))
+      .join("\n\n"),
     // Reasoning with no content refers to a stored response, and there is none.
     state: reasoning.every((item) => item.encrypted_content) ? { api: "responses", items: output } : undefined,
   };

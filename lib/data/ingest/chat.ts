@@ -2,10 +2,11 @@
 
 import { sum } from "es-toolkit/math";
 import type { PromptRow, SftExampleRow } from "../../../schemas/datasets.ts";
-import { type Message, message } from "../../../schemas/messages.ts";
+import type { Message } from "../../../schemas/messages.ts";
 import { type Cells, InvalidRowError, isMissing, normalizeName } from "./cells.ts";
 import { type ColumnSpec, TRUTH_NAMES } from "./columns.ts";
 import {
+  assistantTurn,
   CONVERSATION_COLUMNS,
   type ConversationColumn,
   conversationId,
@@ -22,7 +23,7 @@ import { checkNotHeldOut, declaredSplit, SPLIT_COLUMN } from "./declared-split.t
 import { collectRows, convertRows, type ImportResult, type ReadOptions } from "./rows.ts";
 import { createBadReplyTest } from "./verdicts.ts";
 
-type Column = ConversationColumn | "id" | "response" | "tool_choice" | "label" | "split";
+type Column = ConversationColumn | "id" | "response" | "reasoning" | "tool_choice" | "label" | "split";
 
 const SPEC: ColumnSpec<Column> = {
   ...CONVERSATION_COLUMNS,
@@ -33,6 +34,7 @@ const SPEC: ColumnSpec<Column> = {
     // "solution" outranks "answer", which is often only the last line of a worked solution.
     fallback: ["solution", "answer", "assistant", "chosen"],
   },
+  reasoning: { synonyms: [], fallback: ["reasoning_content", "thinking"] },
   tool_choice: { synonyms: [] },
   label: { synonyms: [] },
   ...SPLIT_COLUMN,
@@ -47,7 +49,9 @@ function turnsWithResponse(cells: Cells<Column>): Message[] {
   const isReplyList = Array.isArray(replies) && replies.every((reply) => typeof reply === "string");
   if (isReplyList && conversation.every(({ role }) => role === "user")) return interleaveReplies(conversation, replies);
   if (isReplyList && Array.isArray(response)) throw new InvalidRowError("the response is not text");
-  const turns = parseTurns(response) ?? (cells.text("response") ? [message("assistant", cells.text("response"))] : []);
+  const reasoning = typeof cells.get("reasoning") === "string" ? cells.optionalText("reasoning") : "";
+  const turns =
+    parseTurns(response) ?? (cells.text("response") ? [assistantTurn(cells.text("response"), [], reasoning)] : []);
   return turns.some(({ role }) => role === "user") ? turns : [...conversation, ...turns];
 }
 
@@ -82,9 +86,9 @@ export async function readPrompts(
 
 function checkTrainable(turns: readonly Message[]): void {
   if (turns.at(-1)?.role !== "assistant") throw new InvalidRowError("no response to the last turn");
-  for (const [index, { role, content, tool_calls }] of turns.entries()) {
+  for (const [index, { role, content, tool_calls, reasoning }] of turns.entries()) {
     if (role === "assistant" && !content && tool_calls.length === 0)
-      throw new InvalidRowError("an assistant's turn is empty");
+      throw new InvalidRowError(`an assistant's turn is ${reasoning ? "only reasoning" : "empty"}`);
     const before = turns[index - 1];
     if (role === "tool" && before?.role !== "tool" && !before?.tool_calls.length)
       throw new InvalidRowError("a tool's result follows no call");

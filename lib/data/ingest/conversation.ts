@@ -1,6 +1,6 @@
 // Parses a row's conversation from the usual public layouts, for chat prompts, SFT examples and preference pairs.
-import { type Message, message, type ToolCall } from "../../../schemas/messages.ts";
-import { parseAssistantTurn } from "../../policy/tool-text.ts";
+import { type Message, message, type ToolCall, toPlainMessage, withReasoning } from "../../../schemas/messages.ts";
+import { parseCalls } from "../../policy/tool-text.ts";
 import { stableId } from "../../util/random.ts";
 import {
   type Cells,
@@ -13,6 +13,7 @@ import {
   isRawRow,
   keyword,
   normalizeName,
+  type RawRow,
 } from "./cells.ts";
 import { type ColumnSpec, createColumnResolver } from "./columns.ts";
 import { parseJsonCell } from "./json-text.ts";
@@ -53,6 +54,32 @@ const USER_TURN_COLUMNS = ["turns", "messages"];
 /** The fields with which a turn says that it is not to be trained on. */
 const WEIGHT_KEYS = ["weight", "train", "trainable", "loss", "label"];
 
+const REASONING_KEYS = ["reasoningcontent", "reasoning", "thinking"];
+/** A thought opens its turn, so that a reply may still mention the tag. One that never closes is all there is. */
+const TAGGED_THOUGHT = /^<think(?:ing)?>(.*?)(?:<\/think(?:ing)?>|$)/is;
+/** Where the prompt opened the thought, the turn only closes it, at the start or the end of a line. */
+const UNOPENED_THOUGHT = /^((?:(?!<think>).)*?)(?:\n<\/think>|<\/think>\n)/is;
+
+/** An assistant's turn, with the thought that opens its text moved to its reasoning. */
+export function assistantTurn(text: string, toolCalls: ToolCall[] = [], reasoning = ""): Message {
+  const [whole, thought] = TAGGED_THOUGHT.exec(text) ?? UNOPENED_THOUGHT.exec(text) ?? ["", ""];
+  const content = whole ? text.slice(whole.length).trim() : text;
+  return withReasoning(message("assistant", content, toolCalls), reasoning || thought.trim());
+}
+
+const isReasoningPart = (part: unknown): part is RawRow =>
+  isRawRow(part) && REASONING_KEYS.includes(String(getCell(part, "type")));
+
+/** Reasoning is a field of its turn, or one of its content's parts. Anything but text there, such as a flag, is none. */
+function reasoningOf(turn: RawRow, parts: readonly RawRow[]): string {
+  const given = [
+    REASONING_KEYS.map((key) => getCell(turn, key)),
+    ...parts.map((part) => [firstCell(part, ...REASONING_KEYS, "text", "content")]),
+  ];
+  const texts = given.map((values) => values.find((value) => typeof value === "string" && value.trim()));
+  return texts.flatMap((text) => cellText(text, "reasoning") || []).join("\n\n");
+}
+
 /** A part's type says whether it is text, as `input_text` is. The field that holds the text differs between tools. */
 function textOfPart(part: unknown): string {
   if (!isRawRow(part)) return cellText(part, "content of a turn");
@@ -81,7 +108,7 @@ function parseToolCalls(value: unknown): ToolCall[] {
 /** A turn with no role is a user's, as in MT-Bench. A pair, or Capybara's `{input, output}`, is a turn and reply. */
 function turnsOf(item: unknown): Message[] {
   if (Array.isArray(item) && item.length === 2)
-    return [message("user", contentOf(item[0])), message("assistant", contentOf(item[1]))];
+    return [message("user", contentOf(item[0])), assistantTurn(contentOf(item[1]))];
   if (!isRawRow(item)) return [message("user", cellText(item, "content of a turn"))];
   const exchange = [getCell(item, "input"), getCell(item, "output")];
   if (!exchange.includes(undefined)) return turnsOf(exchange);
@@ -93,8 +120,12 @@ function turnsOf(item: unknown): Message[] {
     throw new InvalidRowError("a turn has weight 0, which cannot be stored");
   const given = firstCell(item, "content", "value", "text", "parts");
   if (speaker === "functioncall") return [message(role, "", parseToolCalls(given))];
-  const content = role === "tool" && isRawRow(given) ? JSON.stringify(given) : contentOf(given);
-  return [message(role, content, parseToolCalls(firstCell(item, "toolcalls", "functioncall")))];
+  const toolCalls = parseToolCalls(firstCell(item, "toolcalls", "functioncall"));
+  if (role !== "assistant")
+    return [message(role, role === "tool" && isRawRow(given) ? JSON.stringify(given) : contentOf(given), toolCalls)];
+  const parts = [given].flat();
+  const content = contentOf(parts.filter((part) => !isReasoningPart(part)));
+  return [assistantTurn(content, toolCalls, reasoningOf(item, parts.filter(isReasoningPart)))];
 }
 
 /** Some datasets write tool calls and results inline, between tags that a chat template would add again. */
@@ -103,9 +134,12 @@ function parseToolTags(turn: Message, index: number, turns: readonly Message[]):
     return { ...turn, content: turn.content.replace(/^<tool_response>\s*|\s*<\/tool_response>$/g, "") };
   const hasTools = turns.slice(index + 1).some(({ role }) => role === "tool") || turns[index - 1]?.role === "tool";
   if (turn.role !== "assistant" || turn.tool_calls.length > 0 || !hasTools) return turn;
-  const { content, toolCalls } = parseAssistantTurn(turn.content, "tagged");
+  const { content, toolCalls } = parseCalls(
+    turn.content,
+    /<tool_call>\s*<function=/.test(turn.content) ? "xml" : "tagged",
+  );
   if (toolCalls.some(({ name }) => !name)) throw new InvalidRowError("a tool call has no name");
-  return message("assistant", content, toolCalls);
+  return { ...turn, content, tool_calls: toolCalls };
 }
 
 /** The turns in a cell, or undefined where it holds plain text. */
@@ -122,9 +156,10 @@ export function parseTurns(value: unknown): Message[] | undefined {
 /** Parses text whose turns start with "Human:" and "Assistant:" after blank lines, as in hh-rlhf. */
 export function parseTranscript(text: string): Message[] | undefined {
   if (!text.startsWith("Human:") || !text.includes("\n\nAssistant:")) return undefined;
-  return text
-    .split(/\n\n(?=(?:Human|Assistant):)/)
-    .map((turn) => message(turn.startsWith("Human:") ? "user" : "assistant", turn.slice(turn.indexOf(":") + 1).trim()));
+  return text.split(/\n\n(?=(?:Human|Assistant):)/).map((turn) => {
+    const content = turn.slice(turn.indexOf(":") + 1).trim();
+    return turn.startsWith("Human:") ? message("user", content) : assistantTurn(content);
+  });
 }
 
 /** Returns a list, whether given as such or as JSON in a CSV cell. Anything else gives undefined. */
@@ -137,7 +172,7 @@ export function interleaveReplies(userTurns: readonly Message[], replies: readon
   if (replies.length > userTurns.length) throw new InvalidRowError("more replies than turns");
   return userTurns.flatMap((turn, index) => {
     const reply = cellText(replies[index], "reply");
-    return reply ? [turn, message("assistant", reply)] : [turn];
+    return reply ? [turn, assistantTurn(reply)] : [turn];
   });
 }
 
@@ -156,7 +191,9 @@ export async function readConversations<C extends string>(
 function parseMessages(value: unknown, column = ""): Message[] {
   const list = parseList(value);
   if (list?.every((turn) => typeof turn === "string") && !USER_TURN_COLUMNS.includes(column))
-    return list.map((turn, index) => message(index % 2 === 0 ? "user" : "assistant", cellText(turn, "turn")));
+    return list
+      .map((turn) => cellText(turn, "turn"))
+      .map((text, index) => (index % 2 ? assistantTurn(text) : message("user", text)));
   const listed = parseTurns(list ?? value);
   if (listed) return listed;
   const text = cellText(value, "conversation");
@@ -193,10 +230,11 @@ export function parseRowConversation(cells: Cells<ConversationColumn>): Message[
   return messages.length > 0 ? messages : assembleTurns(cells);
 }
 
+/** The prompt keeps no reasoning, since templates drop the thoughts before the last question. */
 export function splitAtLastUserTurn(turns: readonly Message[]): { messages: Message[]; after: Message[] } {
   const end = turns.findLastIndex(({ role }) => role === "user") + 1;
   if (!turns[end - 1]?.content) throw new InvalidRowError("no prompt");
-  return { messages: turns.slice(0, end), after: turns.slice(end) };
+  return { messages: turns.slice(0, end).map(toPlainMessage), after: turns.slice(end) };
 }
 
 /** The text of the last turn if that is an assistant's reply with no tool calls, or else undefined. */

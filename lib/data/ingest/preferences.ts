@@ -2,11 +2,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { omit } from "es-toolkit/object";
 import type { PreferenceRow } from "../../../schemas/datasets.ts";
-import { type Message, message } from "../../../schemas/messages.ts";
+import type { Message } from "../../../schemas/messages.ts";
 import { stableId } from "../../util/random.ts";
 import { type Cells, cellText, InvalidRowError } from "./cells.ts";
 import type { ColumnSpec } from "./columns.ts";
 import {
+  assistantTurn,
   CONVERSATION_COLUMNS,
   type ConversationColumn,
   conversationId,
@@ -80,7 +81,7 @@ function conversationEndingIn(cells: Cells<Column>, column: Response): Message[]
   const transcript = parseTranscript(text);
   const isWhole =
     transcript && (conversation.length === 0 || conversation.find(isUser)?.content === transcript[0].content);
-  return isWhole ? transcript : [...splitAtLastUserTurn(conversation).messages, message("assistant", text)];
+  return isWhole ? transcript : [...splitAtLastUserTurn(conversation).messages, assistantTurn(text)];
 }
 
 /** MT-Bench's votes each judge one turn of a longer conversation. */

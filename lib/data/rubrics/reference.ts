@@ -1,7 +1,7 @@
 // Has the writer answer a prompt through the harness. It decides whether the reply needs a search.
 import type { Hop, PromptRow } from "../../../schemas/datasets.ts";
 import { NoUsableReplyError } from "../../../schemas/errors.ts";
-import { type Message, message } from "../../../schemas/messages.ts";
+import { type Message, message, withReasoning } from "../../../schemas/messages.ts";
 import { AgentSettings, type HouseRuleSettings } from "../../../schemas/settings-data.ts";
 import { parseCitations } from "../../agent/citations.ts";
 import { type Agent, finalReply, type HarnessSettings, runEpisodes } from "../../agent/harness.ts";
@@ -101,6 +101,8 @@ export async function writeReference(
     const spec = { role: "writer", model: writer.model };
     reply = (await writer.models.text(spec, promptMessages(REVISE_PROMPT, data))).trim();
   }
+  // A revised reply no longer follows from the draft's thought.
+  const reasoning = broken.length > 0 ? null : turns.at(-1)?.reasoning;
   if (!searched) return deniesAccess(reply) ? "denies_access" : { reply, episode: null };
-  return { reply, episode: [...calls, message("assistant", reply)] };
+  return { reply, episode: [...calls, withReasoning(message("assistant", reply), reasoning)] };
 }

@@ -48,7 +48,11 @@ export async function replayTurns(
   const agent: Agent = {
     async nextTurns([{ messages }]) {
       const turn = script.shift();
-      return [turn ? renumbered(turn, before, shownResults(messages), view) : STOP];
+      if (!turn) return [STOP];
+      const [then, now] = [shownResults(turns.slice(0, turns.indexOf(turn))), shownResults(messages)];
+      // A thought may quote any result that it saw, cited or not, so it does not outlive a change to one.
+      const isCurrent = then.length === now.length && then.every(({ text }, index) => text === now[index].text);
+      return [{ ...renumbered(turn, before, now, view), reasoning: (isCurrent && turn.reasoning) || undefined }];
     },
     onCall(outcome) {
       if ("results" in outcome) passages.push(...outcome.results);

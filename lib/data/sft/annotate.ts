@@ -156,10 +156,10 @@ const countCalls = (messages: readonly Message[]): number => messages.flatMap(({
 function withSearchLimit(agent: Agent, limit: number): Agent {
   return {
     nextTurns: async (episodes, tools) =>
-      (await agent.nextTurns(episodes, tools)).map(({ content, toolCalls, cutOff }, index) => ({
-        content: content.trim(),
-        toolCalls,
-        cutOff: cutOff || episodes[index].toolCalls + toolCalls.length > limit,
+      (await agent.nextTurns(episodes, tools)).map((turn, index) => ({
+        ...turn,
+        content: turn.content.trim(),
+        cutOff: turn.cutOff || episodes[index].toolCalls + turn.toolCalls.length > limit,
       })),
   };
 }

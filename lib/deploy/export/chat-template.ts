@@ -3,6 +3,7 @@
 import { type PromptSettings, systemPromptOpening, withSystemPrompt } from "../../agent/system-prompt.ts";
 import { listedTools } from "../../agent/tool.ts";
 import type { ChatFormat } from "../../policy/chat-format.ts";
+import { ZERO_WIDTH_SPACE } from "../../policy/escape.ts";
 import { CALL_LINES, formatToolCall, formatToolResponse, withToolListing } from "../../policy/tool-text.ts";
 
 /** A Jinja literal. The JSON is indented, because two closing braces in a row would end a tag. */
@@ -15,15 +16,15 @@ function interpolate(text: string): string {
 }
 
 /**
- * Defines `as_text`, which puts a zero-width space inside each special token. Other tools tokenize a whole prompt at
+ * Defines `as_text`, which puts a zero-width space inside each special token and tag. Other tools tokenize a whole prompt at
  * once, so a document or a user could otherwise end a turn and write the next.
  */
-function escapingMacro({ specials }: ChatFormat): string {
-  const markers = specials.filter((special) => /^[<[].*[>\]]$/.test(special));
+function escapingMacro({ specials, plainTags }: ChatFormat): string {
+  const markers = [...specials.filter((special) => /^[<[].*[>\]]$/.test(special)), ...plainTags];
   return `{%- macro as_text(text) %}
   {%- set escaped = namespace(text=text) %}
   {%- for special in ${literal(markers)} %}
-    {%- set escaped.text = escaped.text | replace(special, special[0] + ${literal("\u200b")} + special[1:]) %}
+    {%- set escaped.text = escaped.text | replace(special, special[0] + ${literal(ZERO_WIDTH_SPACE)} + special[1:]) %}
   {%- endfor %}
   {{- escaped.text }}
 {%- endmacro %}`;
@@ -58,6 +59,29 @@ function callAsJson(style: ChatFormat["callStyle"]): string {
     {%- set trained.parts = trained.parts + [${interpolate(formatToolCall({ name: "NAME", arguments: "ARGUMENTS" }, style))}] %}`;
 }
 
+/** Like the family's own template, this needs the arguments as an object. */
+function callAsXml(): string {
+  return `{%- set xml = namespace(text="") %}
+    {%- for key, value in called.arguments | items %}
+      {%- set value = value if value is string else value | tojson %}
+      {%- set xml.text = xml.text + "<parameter=" + key + ">\\n" + value + "\\n</parameter>\\n" %}
+    {%- endfor %}
+    {%- set trained.parts = trained.parts + ["<tool_call>\\n<function=" + name + ">\\n" + xml.text + "</function>\\n</tool_call>"] %}`;
+}
+
+function callIn(style: ChatFormat["callStyle"]): string {
+  if (style === "lines") return callAsLine();
+  return style === "xml" ? callAsXml() : callAsJson(style);
+}
+
+/** The start of a turn's parts, which mirrors `joinTurn`. */
+const CONTENT_PART: Record<ChatFormat["callStyle"], string> = {
+  tagged: "[turn.content] if turn.content else []",
+  lines: "[turn.content] if turn.content else []",
+  bare: "[turn.content] if turn.content and not turn.tool_calls else []",
+  xml: '([(turn.content | trim) + "\\n"] if turn.tool_calls else [turn.content]) if (turn.content or "") | trim else []',
+};
+
 function otherTurns({ supportsTools, callStyle }: ChatFormat): string {
   const toolResultsAsUser = `
   {%- if role == "tool" %}
@@ -70,16 +94,21 @@ function otherTurns({ supportsTools, callStyle }: ChatFormat): string {
   {%- endif %}
   {%- set trained.last = turn.role %}`;
   return `{%- for turn in messages if turn.role != "system" %}
-  {%- set trained.parts = [turn.content] if turn.content${callStyle === "bare" ? " and not turn.tool_calls" : ""} else [] %}
+  {%- set trained.parts = ${CONTENT_PART[callStyle]} %}
   {%- for entry in turn.tool_calls or [] %}
     {%- set called = entry.function or entry %}
     {%- set name = called.name %}
-    ${callStyle === "lines" ? callAsLine() : callAsJson(callStyle)}
+    ${callIn(callStyle)}
   {%- endfor %}
   {%- set role = turn.role %}
   {%- set content = trained.parts | join("\\n") %}
   {%- set content = content if role == "assistant" else as_text(content) %}${supportsTools ? "" : toolResultsAsUser}
-  {%- set trained.turns = trained.turns + [{"role": role, "content": content}] %}
+  {%- set thought = turn.reasoning_content or turn.reasoning %}
+  {%- if enable_thinking and role == "assistant" and thought %}
+    {%- set trained.turns = trained.turns + [{"role": role, "content": content, "reasoning_content": as_text(thought | trim)}] %}
+  {%- else %}
+    {%- set trained.turns = trained.turns + [{"role": role, "content": content}] %}
+  {%- endif %}
 {%- endfor %}`;
 }
 
@@ -87,6 +116,8 @@ export function buildExportChatTemplate(chat: ChatFormat, settings: PromptSettin
   const variables = { ...chat.variables, ...(chat.supportsTools && { tools: listedTools(chat.format) }) };
   return [
     "{#- Lays the conversation out as in training. The base model's own template follows. #}",
+    // A caller may choose otherwise, as a new run that starts from this model does.
+    `{%- set enable_thinking = enable_thinking if enable_thinking is defined else ${chat.thinking} %}`,
     escapingMacro(chat),
     systemTurn(chat, settings),
     otherTurns(chat),

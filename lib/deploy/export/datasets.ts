@@ -21,10 +21,10 @@ import { withoutLeaks } from "../../data/splits.ts";
 import { withDatabase } from "../../lake/duckdb.ts";
 import type { Lake } from "../../lake/lake.ts";
 import { type ColumnTypes, encodeParquet } from "../../lake/parquet.ts";
+import { toTemplateMessages } from "../../policy/template-messages.ts";
 import { OUTPUTS, type Output, outputKey } from "../../runs/outputs.ts";
 import { Run } from "../../runs/run.ts";
 import { groupsOf } from "../../util/collections.ts";
-import { tryParseJson } from "../../util/json.ts";
 import { writeFolderAtomically } from "./folder.ts";
 import { countLeftOut, describeLeftOut, type ExportedTable, type LeftOut } from "./left-out.ts";
 
@@ -181,17 +181,6 @@ function splitFiles<T>(
     description,
     rows: (splits[split] ?? []).map(shape),
   }));
-}
-
-/** Converts messages for chat templates, which take a tool call's arguments as an object and not as JSON text. */
-function toTemplateMessages(messages: readonly Message[]): object[] {
-  return messages.map(({ role, content, tool_calls }) => {
-    const calls = tool_calls.map(({ name, arguments: json }) => ({
-      type: "function",
-      function: { name, arguments: tryParseJson(json) ?? {} },
-    }));
-    return { role, content, ...(calls.length > 0 && { tool_calls: calls }) };
-  });
 }
 
 function chosenAndRejected({ winner, response_a, response_b }: LabelledPair): object[][] {

@@ -79,7 +79,7 @@ interface ConcurrencyLimits {
 }
 
 type CitedAnswer = AgentAnswer & { citations: Citation[] };
-type StartReply = (listeners?: Pick<AnswerRequest, "onText" | "onSearch">) => Promise<CitedAnswer>;
+type StartReply = (listeners?: Pick<AnswerRequest, "onText" | "onReasoning" | "onSearch">) => Promise<CitedAnswer>;
 
 export class ChatService {
   private readonly conversations = new ConversationCache();
@@ -144,7 +144,9 @@ export class ChatService {
   }
 }
 
-type Delta = ChatCompletionChunk.Choice.Delta & Pick<ChatCompletionMessage, "annotations">;
+/** `reasoning_content` is the field of DeepSeek, SGLang and llama.cpp, which chat clients show as the model's thoughts. */
+type Delta = ChatCompletionChunk.Choice.Delta &
+  Pick<ChatCompletionMessage, "annotations"> & { reasoning_content?: string };
 type Chunk = ChatCompletionChunk & { searches?: SearchRecord[] };
 
 const headerOf = (model: string): Pick<ChatCompletion, "id" | "created" | "model"> => ({
@@ -168,7 +170,14 @@ function annotationsOf({ citations }: CitedAnswer): ChatCompletionMessage.Annota
 
 /** `searches` is this server's extension to OpenAI's response, here and in streamed chunks. */
 export function toChatCompletion(model: string, reply: CitedAnswer): ChatCompletion & { searches: SearchRecord[] } {
-  const message = { role: "assistant", content: reply.text, refusal: null, annotations: annotationsOf(reply) } as const;
+  const reasoning = reply.reasoning && { reasoning_content: reply.reasoning };
+  const message = {
+    role: "assistant",
+    content: reply.text,
+    ...reasoning,
+    refusal: null,
+    annotations: annotationsOf(reply),
+  } as const;
   return {
     ...headerOf(model),
     object: "chat.completion",
@@ -198,6 +207,7 @@ export async function streamCompletion(
   try {
     const reply = await start({
       onText: (content) => void send(chunk({ content })),
+      onReasoning: (reasoning_content) => void send(chunk({ reasoning_content })),
       onSearch(search) {
         // Send the whole list each time, because clients that merge chunks keep only a field's last value.
         searches.push(search);

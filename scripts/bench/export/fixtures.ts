@@ -69,15 +69,19 @@ function template(opening: string, body: string): string {
 const TOOLS =
   "{{ date_string }} {{ enable_thinking is false and 'Do not think.' }}{% for tool in tools or [] %}{{ tool | tojson }}{% endfor %}";
 const calls = (text: string): string => `{% for call in turn.tool_calls or [] %}${text}{% endfor %}`;
-const ARGUMENTS = "{{ call.function.arguments | tojson }}";
+const callAs = (field: string): string =>
+  `{"name": "{{ call.function.name }}", "${field}": {{ call.function.arguments | tojson }} }`;
 
 /** The chat templates cover each way that real templates treat tools. */
 const FAMILIES = {
-  llama: { architecture: "LlamaForCausalLM", chat: template(TOOLS, `{{ turn.content | trim }}${calls(ARGUMENTS)}`) },
+  llama: {
+    architecture: "LlamaForCausalLM",
+    chat: template(TOOLS, `{{ turn.content | trim }}${calls(callAs("parameters"))}`),
+  },
   qwen2: { architecture: "Qwen2ForCausalLM", chat: template("", "{{ turn.content }}") },
   qwen3: {
     architecture: "Qwen3ForCausalLM",
-    chat: template(TOOLS, `{{ turn.content }}${calls(`<tool_call>${ARGUMENTS}</tool_call>`)}`),
+    chat: template(TOOLS, `{{ turn.content }}${calls(`<tool_call>${callAs("arguments")}</tool_call>`)}`),
   },
 };
 export type SmallPolicyFamily = keyof typeof FAMILIES;

@@ -119,7 +119,7 @@ export async function ask(question: string, options: AgentOptions): Promise<void
     if (countPromptTokens(agent, messages) >= maxTokens)
       throw new InputError(`The question fills agent.maxTokens (${maxTokens}). Shorten it, or raise that with --set.`);
     logLine(`Asking the ${name} model of the run ${run.id}.`);
-    const { text, searches, ending, usage } = await generateAnswer(agent, {
+    const { text, reasoning, searches, ending, usage } = await generateAnswer(agent, {
       messages,
       key: [settings.seed, "answer"],
       signal: stopSignal(),
@@ -127,7 +127,7 @@ export async function ask(question: string, options: AgentOptions): Promise<void
     });
     const citations = [...new Set(extractCitations(text, citationSourcesOf(searches)).map(({ source }) => source))];
     const result = { run: run.id, model: name, question, reply: text, ending, searches, citations, tokens: usage };
-    if (options.json) printLines([escapeControls(JSON.stringify(result))]);
+    if (options.json) printLines([escapeControls(JSON.stringify({ ...result, ...(reasoning && { reasoning }) }))]);
     else showReply(text, citations);
     const warning = ENDING_WARNINGS[ending];
     if (warning) logLine(warning);

@@ -24,6 +24,7 @@ test("an episode goes to the server with each result tied to its call, and the i
   const [episode] = await runAgent("Which city?");
   expect(episode).toMatchObject({ ending: "replied", toolCalls: 3, badCalls: 1 });
   expect(finalReply(episode.messages)).toBe("Answer: Oslo");
+  expect(episode.messages.at(-1).reasoning).toBe("So.");
   expect(JSON.stringify(episode.messages)).not.toContain("Be brief.");
 
   const { messages, tools, tool_choice } = server.requests[2];

@@ -107,7 +107,12 @@ test.each(ProviderName.options)("a refresh works at %s with a model's name, a ke
 
   if (provider !== "anthropic") expect(JSON.stringify(server.requests)).toContain(STATE_MARK);
   const commits = await Promise.all((await lake.store.list("runs/")).map((key) => lake.store.get(key)));
-  expect(JSON.stringify([questions, mix, rejects]) + Buffer.concat(commits)).not.toContain(STATE_MARK);
+  // Where the state is the reasoning as text, it is stored as that, and nowhere else.
+  const stored = JSON.stringify([questions, mix, rejects]) + Buffer.concat(commits);
+  const asReasoning = new RegExp(`"reasoning\\\\*":\\\\*"${STATE_MARK}`, "g");
+  expect(stored.replace(asReasoning, "")).not.toContain(STATE_MARK);
+  const isTaught = mix.some(({ messages }) => messages.some(({ reasoning }) => reasoning));
+  expect(isTaught).toBe(["deepseek", "ollama", "vllm", "llamacpp"].includes(provider));
 
   const requests = server.requests.length;
   await refresh();

@@ -227,3 +227,45 @@ test("a part is text by its type, whichever field holds it", async () => {
   expect(rows.flatMap(({ messages }) => turnLines(messages))).toEqual(["user: Q", "user: Q2"]);
   expect(rejects).toMatchObject([{ reason: "a turn has a part that is not text" }]);
 });
+
+describe("reasoning", () => {
+  const replied = (turn: object) => ({ messages: [user("Q"), turn] });
+  const thought = { type: "thinking", thinking: "T" };
+
+  test.each([
+    replied({ ...assistant("R"), reasoning_content: "T" }),
+    replied({ ...assistant("R"), reasoning_content: "", reasoning: "T" }),
+    replied(assistant([thought, { type: "text", text: "R" }])),
+    replied(assistant("<think>\nT\n</think>\n\nR")),
+    { prompt: "Q", response: "T\n</think>\n\nR" },
+    { prompt: "Q", reasoning: "T", response: "R" },
+  ])("is kept beside an example's reply, and is no part of a reference, in %j", async (row) => {
+    const [example] = (await readSftExamples(rowsFile(row), options)).rows;
+    expect(example.messages[1]).toMatchObject({ reasoning: "T", content: "R" });
+    expect((await readPrompts(rowsFile(row), options)).rows[0].reference).toBe("R");
+  });
+
+  test("is not searched for calls, and a reply may mention its tags", async () => {
+    const call = "<tool_call>\n<function=search_web>\n<parameter=query>\nx\n</parameter>\n</function>\n</tool_call>";
+    const reply = "Put it between <think> and </think>\nin the turn.";
+    const messages = [
+      user("Q"),
+      assistant(`<think>${call}</think>${call}`),
+      { role: "tool", content: "X" },
+      assistant(reply),
+    ];
+    const [example] = (await readSftExamples(rowsFile({ messages }), options)).rows;
+    expect(turnLines(example.messages)).toEqual([
+      "user: Q",
+      'assistant: search_web({"query":"x"})',
+      "tool: X",
+      `assistant: ${reply}`,
+    ]);
+    expect(example.messages.map(({ reasoning }) => reasoning)).toEqual([undefined, call, undefined, undefined]);
+  });
+
+  test("that is cut off is no reply", async () => {
+    const path = rowsFile(replied(assistant("<think>Answer: R")));
+    await expect(readSftExamples(path, options)).rejects.toThrow("only reasoning");
+  });
+});

@@ -8,7 +8,7 @@ import { ChatService } from "../../../lib/deploy/serve/chat-completions.ts";
 import { startServer as listen } from "../../../lib/deploy/serve/server.ts";
 import { checkAccess } from "../../../lib/util/http-server.ts";
 import { Settings } from "../../../schemas/settings.ts";
-import { A, CLOSE, FORMATS } from "../../policy/formats.ts";
+import { A, CLOSE, chatOf, FORMATS, TEMPLATES } from "../../policy/formats.ts";
 
 const REQUEST = { model: "hopsmith", messages: [{ role: "user" as const, content: "Hello" }] };
 const JSON_TYPE = { "content-type": "application/json" };
@@ -21,11 +21,11 @@ const endless: TurnSampler = async function* () {
   for (;;) yield await new Promise((resolve) => setTimeout(resolve, 5, { tokens: [A], logProbabilities: [0] }));
 };
 
-async function startServer(sample: TurnSampler, token?: string) {
+async function startServer(sample: TurnSampler, token?: string, chat = FORMATS.plain) {
   const signals: AbortSignal[] = [];
   const failures: unknown[] = [];
   const agent: TrainedAgent = {
-    chat: FORMATS.plain,
+    chat,
     limits: Settings.parse({ agent: { format: "compact", maxTurnTokens: 64, maxTokens: 2048 } }).agent,
     temperature: 0,
     sample,
@@ -203,4 +203,29 @@ test("max_tokens replaces the limit of a turn, whether it is lower or higher", a
   const written = async (max_tokens?: number) =>
     (await client.chat.completions.create({ ...REQUEST, max_tokens })).usage?.completion_tokens;
   expect([await written(), await written(5), await written(100)]).toEqual([64, 5, 100]);
+});
+
+test("a thought is served as reasoning_content, as it is written, and one that is cut off is no reply", async () => {
+  const chat = chatOf(TEMPLATES["qwen3.5"], { thinking: true });
+  const { client } = await startServer(writing("Hm.\n</think>\n\nOslo"), undefined, chat);
+  const [whole, cut] = [
+    await client.chat.completions.create(REQUEST),
+    await client.chat.completions.create({ ...REQUEST, max_tokens: 2 }),
+  ].map(({ choices }) => choices[0]);
+  expect(whole).toMatchObject({ message: { content: "Oslo", reasoning_content: "Hm." }, finish_reason: "stop" });
+  expect(cut).toMatchObject({ message: { content: "", reasoning_content: "Hm" }, finish_reason: "length" });
+  const deltas = [];
+  for await (const { choices } of await client.chat.completions.create({ ...REQUEST, stream: true }))
+    deltas.push(choices[0].delta);
+  expect(deltas.slice(1, 5)).toEqual([...[..."Hm."].map((one) => ({ reasoning_content: one })), { content: "Oslo" }]);
+});
+
+test("where a call can have no note before it, every reply is streamed as it is written", async () => {
+  const { client } = await startServer(writing("Oslo"), undefined, FORMATS.bare);
+  const deltas: string[] = [];
+  await client.chat.completions
+    .stream(REQUEST)
+    .on("content", (delta) => deltas.push(delta))
+    .done();
+  expect(deltas).toEqual([..."Oslo"]);
 });

@@ -1,11 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { servingSampler } from "../../../lib/backends/local/sampler.ts";
-import { citationSourceOf, citationTitle, extractCitations, TextStreamer } from "../../../lib/deploy/serve/answer.ts";
+import { citationSourceOf, citationTitle, extractCitations } from "../../../lib/deploy/serve/answer.ts";
 import { createBatchingSampler } from "../../../lib/deploy/serve/batching-sampler.ts";
 import { ConversationCache } from "../../../lib/deploy/serve/chat-completions.ts";
+import { TurnStreamer } from "../../../lib/deploy/serve/turn-streamer.ts";
 import type { Engine, SampleJob } from "../../../lib/engine/engine.ts";
-import { parseAssistantTurn } from "../../../lib/policy/tool-text.ts";
+import { parseTurn } from "../../../lib/policy/turn-text.ts";
 import { message } from "../../../schemas/messages.ts";
 import { RUNTIME, smallModel } from "../../support/models.ts";
 
@@ -20,6 +21,7 @@ test("streamed text is the turn's content, wherever the bytes are cut", () => {
     "<tool",
     "<",
     call,
+    "Search:",
     "{",
     " ",
     "\n",
@@ -27,14 +29,14 @@ test("streamed text is the turn's content, wherever the bytes are cut", () => {
     "a",
     "\uFFFD",
   );
-  const property = fc.property(fc.array(parts), fc.constantFrom("tagged", "bare"), (written, style) => {
+  const property = fc.property(fc.array(parts), fc.constantFrom("tagged", "xml", "bare", "lines"), (written, style) => {
     const bytes = Buffer.from(written.join(""));
     const sent: string[] = [];
-    const streamer = new TextStreamer(style, (text) => sent.push(text));
-    for (let end = 1; end <= bytes.length; end++) streamer.update(bytes.toString("utf8", 0, end));
-    const { content } = parseAssistantTurn(bytes.toString(), style);
-    streamer.endTurn(content);
-    expect(sent.join("")).toBe(content);
+    const streamer = new TurnStreamer(style, { onText: (text) => sent.push(text) }, 0);
+    for (let end = 1; end <= bytes.length; end++) streamer.update(bytes.toString("utf8", 0, end), false);
+    const turn = parseTurn(bytes.toString(), style);
+    streamer.endTurn({ ...turn, toolCalls: [] });
+    expect(sent.join("")).toBe(turn.content);
   });
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });
@@ -49,13 +51,6 @@ test("a marker that lists several results gives a citation for each", () => {
     { source: other, start: 3, end: 17 },
     { source, start: 3, end: 17 },
   ]);
-});
-
-test("a call that the reasoning mentions is no call", () => {
-  const turn = "<think>A <tool_call> would not help.</think>\nAnswer: Orme";
-  expect(parseAssistantTurn(turn, "tagged")).toEqual({ content: turn, toolCalls: [] });
-  const calling = '<think><tool_call>?</think><tool_call>{"name": "search_web"}</tool_call>';
-  expect(parseAssistantTurn(calling, "tagged").toolCalls).toEqual([{ name: "search_web", arguments: "{}" }]);
 });
 
 test("searches are restored only to their own conversation, and citation markers are stripped on a cache miss", () => {
@@ -92,16 +87,16 @@ test("turns share batches, survive the engine's death, and keep its KV cache bou
 });
 
 test.each([
-  ["<think>Is it Bree?</think>\n\nAnswer: Orme", "Answer: Orme"],
-  ["So 1 < 2. <THINKING>Bree?</THINKING>Answer: Orme", "So 1 < 2. Answer: Orme"],
-  ["<think>Is it Bree", ""],
-  ["Hm, a long thought.</think>Orme", "Hm, a long thought.\n\nOrme"],
-])("%j is streamed as %j", (turn, shown) => {
+  ["<think>Is it Bree?</think>\n\nAnswer: Orme", "Answer: Orme", "Is it Bree?"],
+  ["So 1 < 2. <THINKING>Bree?</THINKING>Answer: Orme", "So 1 < 2. Answer: Orme", "Bree?"],
+  ["<think>Is it Bree", "", "Is it Bree"],
+  ["Hm, a long thought.</think>Orme", "Hm, a long thought.\n\nOrme", "Hm, a long thought."],
+])("%j is streamed as %j, with the reasoning %j", (turn, shown, thought) => {
   const sent: string[] = [];
-  const streamer = new TextStreamer("tagged", (text) => sent.push(text));
-  for (let end = 1; end <= turn.length; end++) streamer.update(turn.slice(0, end));
-  streamer.endTurn(turn);
-  expect([sent.join(""), streamer.text]).toEqual([shown, shown]);
+  const streamer = new TurnStreamer("tagged", { onText: (text) => sent.push(text) }, 0);
+  for (let end = 1; end <= turn.length; end++) streamer.update(turn.slice(0, end), false);
+  streamer.endTurn(parseTurn(turn, "tagged"));
+  expect([sent.join(""), streamer.reply.text, streamer.reasoning.text]).toEqual([shown, shown, thought]);
 });
 
 test("a citation names its section, and links only to an http or https URL", () => {
