@@ -27,6 +27,7 @@ import { Run } from "../../runs/run.ts";
 import { groupsOf } from "../../util/collections.ts";
 import { writeFolderAtomically } from "./folder.ts";
 import { countLeftOut, describeLeftOut, type ExportedTable, type LeftOut } from "./left-out.ts";
+import { verlAgent, verlInstructions, writeVerlSetup } from "./verl.ts";
 
 interface Splits<T> {
   train: T[];
@@ -35,7 +36,10 @@ interface Splits<T> {
 
 interface ExportData {
   run: string | null;
+  settings: Settings;
   agent: Settings["agent"];
+  /** What an agent searches for the questions, or null for the web. */
+  corpus: DatasetRef | null;
   sources: (DatasetRef & { table: DatasetTable })[];
   examples: SftExampleRow[];
   /** Ties are left out, because these formats cannot express one. */
@@ -88,6 +92,12 @@ async function latestRefs(lake: Lake): Promise<Refs> {
 async function mixingRun(lake: Lake, { sft_examples: [mix] }: Refs): Promise<Run | undefined> {
   const id = mix && (await lake.manifest("sft_examples", mix)).origin.runId;
   return id ? Run.find(lake, id) : undefined;
+}
+
+async function searchedCorpus(lake: Lake, { questions: [ref] }: Refs, run?: Run): Promise<DatasetRef | null> {
+  if (run) return run.settings.search.provider === "corpus" ? run.plan.corpus : null;
+  const inputs = ref && (await lake.manifest("questions", ref)).origin.inputs;
+  return inputs?.results ? null : (inputs?.corpus ?? null);
 }
 
 function chooseRubrics(rows: readonly RubricRow[]): { rubrics: RubricRow[]; leftOut: LeftOut[] } {
@@ -158,7 +168,9 @@ export async function loadExportData(lake: Lake, run: Run | undefined, settings:
   const leftOut = chosen.flatMap((part) => part.leftOut);
   return {
     run: run?.id ?? null,
+    settings: { ...(run?.settings ?? settings), source: settings.source },
     agent,
+    corpus: await searchedCorpus(lake, refs, run),
     sources,
     examples: await read("sft_examples"),
     pairs,
@@ -322,7 +334,7 @@ Exported by hopsmith from ${data.run === null ? "the latest versions in its lake
 | - | - | - |
 ${files.map(({ name, rows, description }) => `| ${code(name)} | ${rows.length} | ${description} |`).join("\n")}
 
-## Sources
+${format === "verl" ? verlInstructions(data) : ""}## Sources
 
 ${bullets([...new Set(corpora), ...sources])}
 
@@ -345,9 +357,10 @@ async function contentOf({ rows, columns }: DataFile): Promise<Uint8Array | stri
 export async function exportDatasets(
   lake: Lake,
   format: DatasetFormat,
-  data: ExportData,
+  loaded: ExportData,
   folder: string,
 ): Promise<Record<string, number>> {
+  const data = format === "verl" ? { ...loaded, agent: verlAgent(loaded.agent) } : loaded;
   const files = DATASET_FORMATS[format](data).filter(({ rows }) => rows.length > 0);
   if (files.length === 0)
     throw new InputError(
@@ -358,6 +371,7 @@ export async function exportDatasets(
     );
   await writeFolderAtomically(folder, async (staging) => {
     for (const file of files) await writeFile(join(staging, file.name), await contentOf(file));
+    if (format === "verl") await writeVerlSetup(lake, data, staging);
     await writeFile(join(staging, "README.md"), await datasetCard(lake, format, files, data));
   });
   return Object.fromEntries(files.map(({ name, rows }) => [name, rows.length]));

@@ -18,11 +18,11 @@ export const datasets: Benchmark = {
     withTempDir(async (project) => {
       const python = ensureVirtualEnv("speed/peer");
       await hopsmith(project, "train", "--policy", "tiny", "--limit", "80", ...SHORT.flatMap((set) => ["--set", set]));
-      for (const kind of ["model", "trl", "verl"]) await hopsmith(project, "export", kind, "--out", kind);
-      const paths = ["model", "trl", "verl/train.parquet", "found.json"].map((name) => join(project, name));
+      for (const kind of ["model", "trl"]) await hopsmith(project, "export", kind, "--out", kind);
+      const paths = ["model", "trl", "found.json"].map((name) => join(project, name));
       Object.assign(process.env, { HF_HUB_OFFLINE: "1", HF_HUB_DISABLE_TELEMETRY: "1" });
       runPython(python, [packageFile("scripts/bench/export/train.py"), ...paths]);
-      const found = readJson<TrainerResults>(paths[3]);
+      const found = readJson<TrainerResults>(paths[2]);
       const stepped = Object.values(found.trainers).every(({ rows, kept, moved }) => moved && kept === rows);
       return { metTargets: stepped && found.rewardSawAnswers, ...found };
     }),

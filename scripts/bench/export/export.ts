@@ -18,7 +18,7 @@ import { buildTiny } from "../../../lib/training/tiny/tiny.ts";
 import { packageFile } from "../../../lib/util/release.ts";
 import { withTempDir } from "../../../lib/util/temp-dir.ts";
 import { TINY } from "../../../schemas/settings.ts";
-import type { Benchmark } from "../benchmark.ts";
+import { type Benchmark, missedIn, type PartResult } from "../benchmark.ts";
 import { TOLERANCE } from "../parity/error.ts";
 import { forwardErrors, RUNTIME } from "../parity/forward.ts";
 import { CONVERSATIONS } from "../parity/policy-inputs.ts";
@@ -34,6 +34,7 @@ import {
   TEXTS,
   writeFiles,
 } from "./fixtures.ts";
+import { verl } from "./verl.ts";
 
 /** Logits are compared at this many of the first conversation's last positions. */
 const POSITIONS = 8;
@@ -145,17 +146,32 @@ async function createRuns(lake: Lake, project: string, withDefault: boolean): Pr
 const agrees = ({ error, errorOfBase, samePrompts, sameTokens }: Comparison): boolean =>
   error <= TOLERANCE && errorOfBase > 10 * TOLERANCE && samePrompts && sameTokens;
 
+async function models(flags: readonly string[]): Promise<PartResult> {
+  const python = ensureVirtualEnv("parity");
+  const exports = await withTempDir((project) =>
+    withDefaultLake(project, async (lake) =>
+      compareExports(python, lake, project, await createRuns(lake, project, !flags.includes("--small-only"))),
+    ),
+  );
+  const measure = "max |ours - theirs| / max |theirs|";
+  return { figures: { tolerance: TOLERANCE, measure, exports }, targets: { agree: exports.every(agrees) } };
+}
+
+const PARTS: Record<string, (flags: readonly string[]) => Promise<PartResult>> = { models, verl };
+
 export const exportBenchmark: Benchmark = {
-  summary: "Logits, prompts and token ids of exports in peft and transformers, against their checkpoints",
+  summary: "Exported models in peft and transformers, against their checkpoints; `export verl` in verl's own code",
+  parts: Object.keys(PARTS),
   shortcuts: { "--small-only": "the default policy" },
-  async run(flags) {
-    const python = ensureVirtualEnv("parity");
-    const exports = await withTempDir((project) =>
-      withDefaultLake(project, async (lake) =>
-        compareExports(python, lake, project, await createRuns(lake, project, !flags.includes("--small-only"))),
-      ),
-    );
-    const measure = "max |ours - theirs| / max |theirs|";
-    return { metTargets: exports.every(agrees), tolerance: TOLERANCE, measure, exports };
+  async run(flags, parts) {
+    const figures: Record<string, object> = {};
+    const [missed, skipped]: string[][] = [[], []];
+    for (const part of parts) {
+      const result = await PARTS[part](flags);
+      Object.assign(figures, part === "models" ? result.figures : { [part]: result.figures });
+      missed.push(...missedIn(part, result.targets));
+      skipped.push(...(result.skipped ?? []));
+    }
+    return { metTargets: missed.length === 0, missed, skipped, ...figures };
   },
 };

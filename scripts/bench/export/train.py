@@ -1,16 +1,15 @@
-"""Has each of TRL's trainers take one step on an export, and writes what they and pyarrow found to a JSON file."""
+"""Has each of TRL's trainers take one step on an export, and writes what they found to a JSON file."""
 
 import json
 import sys
 import tempfile
 
-import pyarrow.parquet
 import torch
 import trl
 from datasets import load_dataset
 from transformers import AutoTokenizer
 
-model, folder, verl, result = sys.argv[1:]
+model, folder, result = sys.argv[1:]
 seen = []
 
 
@@ -48,7 +47,6 @@ found = {
     "trl": trl.__version__,
     "trainers": trainers,
     "rewardSawAnswers": len(seen) > 0 and all(seen),
-    "verlRow": pyarrow.parquet.read_table(verl).slice(0, 1).to_pylist()[0],
 }
 with open(result, "w") as file:
     json.dump(found, file)

@@ -1,4 +1,5 @@
 // The `export` command, which writes a trained model, or datasets for another trainer.
+import { readdir } from "node:fs/promises";
 import { resolve } from "node:path";
 import { trainingRun } from "../../../lib/backends/policy.ts";
 import { type DatasetFormat, exportDatasets, leftOutOf, loadExportData } from "../../../lib/deploy/export/datasets.ts";
@@ -45,9 +46,12 @@ export async function exportData(kind: DatasetFormat, id: string | undefined, op
     const data = await loadExportData(lake, run, settings);
     const [rows, leftOut] = [await exportDatasets(lake, kind, data, folder), leftOutOf(kind, data)];
     const files = ["README.md", ...Object.keys(rows)];
+    files.push(...(await readdir(folder)).filter((name) => !files.includes(name)));
     const wrote = oneLine(`Wrote these files and their dataset card to ${folder}.`);
     const counts = table(["file", "rows"], Object.entries(rows));
-    const text = [wrote, counts, ...leftOut.map((one) => `Left out ${describeLeftOut(one)}`)].join("\n");
+    const next =
+      kind === "verl" ? ["The folder also has the tools, the reward and train.sh. README.md says how to train."] : [];
+    const text = [wrote, counts, ...leftOut.map((one) => `Left out ${describeLeftOut(one)}`), ...next].join("\n");
     print(options, { kind, run: run?.id ?? null, folder, files, rows, leftOut }, text);
   });
 }

@@ -45,6 +45,8 @@ const questionsIn = (split: "train" | "test") => [
 
 const data: Awaited<ReturnType<typeof loadExportData>> = {
   run: null,
+  settings: Settings.parse({}),
+  corpus: null,
   agent,
   sources: [],
   leftOut: [],
