@@ -15,7 +15,10 @@ function optimizerFields(learningRate: number, warmupSteps: number, finalRateSha
     warmupSteps: z.int().min(0).default(warmupSteps).describe("Steps of linear warm-up, before a cosine decay"),
     finalRateShare: share.default(finalRateShare).describe("The last step's learning rate, as a share of the peak"),
     weightDecay: nonNegative.default(0).describe("Decoupled weight decay, on every trainable weight"),
-    maxGradientNorm: positive.default(1).describe("Gradients are clipped to this norm"),
+    maxGradientNorm: positive
+      .nullable()
+      .default(1)
+      .describe("Gradients are clipped to this norm; null, the default on a Tinker server, asks for no clipping"),
   };
 }
 

@@ -8,6 +8,7 @@ import {
   type WorkerOptions,
 } from "@temporalio/worker";
 import { createActivities } from "../activities/index.ts";
+import { closeIdleModels } from "../lib/backends/tinker/pool.ts";
 import { protectStateDirectory } from "../lib/util/state-directory.ts";
 import { deleteAbandonedTempDirs } from "../lib/util/temp-dir.ts";
 import { InputError } from "../schemas/errors.ts";
@@ -109,5 +110,6 @@ export async function runWorker(config: WorkerConfig, stop: AbortSignal, onReady
     // Unfinished activities are retried on another worker, as after a kill.
     if (!(error instanceof GracefulShutdownPeriodExpiredError)) throw error;
   });
+  await closeIdleModels();
   retired.signal.throwIfAborted();
 }

@@ -7,6 +7,7 @@ import { parse, YAMLParseError } from "yaml";
 import { z } from "zod";
 import { InputError } from "../../schemas/errors.ts";
 import { Settings, TINY } from "../../schemas/settings.ts";
+import { TINKER_DEFAULTS } from "../backends/tinker/settings.ts";
 import { decodeText } from "../util/decode.ts";
 import { stableId } from "../util/random.ts";
 import { packageFile } from "../util/release.ts";
@@ -150,7 +151,8 @@ export function loadSettings(
   commandDefaults: SettingsLayer = {},
 ): Settings {
   const overrides = mergeAll([commandDefaults, ...userLayers(options), flags]);
-  return mergeAndValidate([presetOf(overrides), overrides]);
+  const onServer = isLayer(overrides.backend) && overrides.backend.kind === "tinker";
+  return mergeAndValidate([presetOf(overrides), onServer ? TINKER_DEFAULTS : {}, overrides]);
 }
 
 export function withAssignments(settings: Settings, set: readonly string[], ...flags: SettingsLayer[]): Settings {

@@ -38,13 +38,13 @@ export interface OptimizerState<V extends Vector = Vector> {
 export interface OptimizerSettings {
   learningRate: number;
   weightDecay: number;
-  maxGradientNorm: number;
+  maxGradientNorm: number | null;
 }
 
 export const ADAM_OUTPUTS = ["nextWeights", "nextFirstMoment", "nextSecondMoment"] as const;
 export type AdamOutput = (typeof ADAM_OUTPUTS)[number];
 
-const ADAM = { beta1: 0.9, beta2: 0.99, epsilon: 1e-8 };
+export const ADAM = { beta1: 0.9, beta2: 0.99, epsilon: 1e-8 };
 const SQUARES_PER_SUM = 1024;
 
 /** A linear warm-up, then half a cosine. Steps count from 1. */
@@ -90,7 +90,7 @@ export function adamFeeds(
   return {
     ...vectors,
     gradient,
-    clipScale: scalarFeed(Math.min(1, maxGradientNorm / (gradientNorm + 1e-6))),
+    clipScale: scalarFeed(Math.min(1, (maxGradientNorm ?? Infinity) / (gradientNorm + 1e-6))),
     stepSize: scalarFeed(learningRate / (1 - ADAM.beta1 ** (updates + 1))),
     secondCorrection: scalarFeed(1 / (1 - ADAM.beta2 ** (updates + 1))),
     decayFactor: scalarFeed(1 - learningRate * weightDecay),
