@@ -24,13 +24,19 @@ export const EMBEDDED_NAMESPACE = "default";
 
 export type EngineWork = "sampling" | "training";
 
-/** `data` has the workflows, and the activities that need no engine. Each device has a queue for each kind of work. */
-export type Queue = "data" | `${Device}-${EngineWork}`;
+/**
+ * `data` has the workflows, and the activities that need no engine. Each device has a queue for each kind of work.
+ * `server` has the sampling and training that a server does, and every worker on `data` takes it too.
+ */
+export type Queue = "data" | "server" | `${Device}-${EngineWork}`;
 
 export const taskQueue = (queue: Queue): string => `hopsmith-${queue}`;
 
 /** The maximum number of data activities in flight, in a workflow and on a worker. */
 export const DATA_CONCURRENCY = 2;
+
+/** The activities in flight on a worker that only wait for a server. While some search, the others keep it busy. */
+export const SERVER_CONCURRENCY = 16;
 
 /** The most activities that a workflow has on a device's queue at once, and so the most workers that a run can use. */
 export const DEVICE_CONCURRENCY = 64;

@@ -17,6 +17,7 @@ const END_TO_END = [
   "data/incremental/paid",
   "inspect/purge/pipeline",
   "evaluation/endpoints",
+  "backends/server-run",
   "operations/crashes",
   "operations/stopping",
   "operations/cluster",

@@ -5,7 +5,7 @@ import { Run } from "../lib/runs/run.ts";
 import { findSchedule, saveTick, scheduleHealth } from "../lib/runs/schedules.ts";
 import { RELEASE } from "../lib/util/release.ts";
 import { InputError } from "../schemas/errors.ts";
-import type { RunRef, WebhookNotice } from "../schemas/run.ts";
+import { type RunRef, routingOf, type WebhookNotice } from "../schemas/run.ts";
 import { type ScheduledRequest, type ScheduleRef, scheduledRunId } from "../schemas/schedule.ts";
 import type { Dependencies } from "./dependencies.ts";
 
@@ -35,9 +35,8 @@ export function scheduleActivities({ openLake, planScheduled }: Dependencies): S
       if (status === "completed") return null;
       if (status === "cancelled") throw new InputError(`The run ${id} was cancelled.`);
       await markRunning(run);
-      const { engine, temporal } = run.settings;
       const ref = { lake: schedule.lake, project: schedule.project, release: RELEASE };
-      return { ...ref, id, device: engine.device, heartbeatSeconds: temporal.heartbeatSeconds };
+      return { ...ref, id, ...routingOf(run.settings), heartbeatSeconds: run.settings.temporal.heartbeatSeconds };
     },
     async endTick(schedule, due, error) {
       const lake = await openLake(schedule);

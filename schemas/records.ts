@@ -42,8 +42,8 @@ export type RejectRow = z.infer<typeof RejectRow>;
 export const CallRow = z.object({
   id: z.string().describe("The request's id"),
   run_id,
-  role: z.string().describe("What it was for, such as `solver`, `judge` or `search`"),
-  model: z.string().describe("ENDPOINT/MODEL, or the search provider"),
+  role: z.string().describe("What it was for, such as `solver`, `judge`, `search` or `trainer`"),
+  model: z.string().describe("ENDPOINT/MODEL, tinker/MODEL, or the search provider"),
   input_tokens: z.int().describe("Tokens in the prompt"),
   output_tokens: z.int().describe("Tokens in the reply, reasoning included"),
   trained_tokens: z.int().nullable().default(null).describe("Tokens that a training back end trained on"),
@@ -98,7 +98,9 @@ export const StepRow = z.object({
   learning_rate: z.number().describe("The learning rate at this step"),
   skipped: z.boolean().describe("No update was made: the gradient was not finite, or no rollout had an advantage"),
   tokens: z.int().describe("Tokens that count in the loss"),
-  weights_sha256: z.string().describe("The SHA-256 of the trainable weights after the step"),
+  weights_sha256: z
+    .string()
+    .describe("The SHA-256 of the trainable weights after the step; on a server, of the training so far"),
   reward: nullableNumber.describe("Mean reward of the judged rollouts. GRPO only, like the columns below"),
   question_base: nullableNumber.describe("Share of right answers"),
   rubric_base: nullableNumber.describe("Share of replies that passed, over rubric, unanswerable and no-tools prompts"),

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { Guardrail } from "./evaluations.ts";
 import { RunRow } from "./records.ts";
 import { Settings } from "./settings.ts";
+import { onServer } from "./settings-backend.ts";
 import type { LakeSettings } from "./settings-data.ts";
 import type { Device } from "./settings-engine.ts";
 import { DatasetRef } from "./tables.ts";
@@ -21,8 +22,15 @@ export interface RunRef extends ProjectRef {
   id: string;
   /** The device whose queues get the engine's work. */
   device: Device;
+  /** Set if a server samples and trains, so that no device is needed. */
+  server?: true;
   heartbeatSeconds: number;
 }
+
+export const routingOf = (settings: Settings): Pick<RunRef, "device" | "server"> => ({
+  device: settings.engine.device,
+  ...(onServer(settings) && { server: true }),
+});
 
 export const Stage = z.enum([
   "questions",
@@ -40,8 +48,16 @@ export type TrainingStage = Extract<Stage, "preference" | "sft" | "grpo">;
 export type ShardedStage = Exclude<TrainingStage, "preference">;
 
 /** Whether any of a run's work goes to a device's queue. */
-export const needsEngine = ({ stages, trainedIn }: RunPlan): boolean =>
-  stages.includes("policy") || stages.includes("evaluation") || trainedIn !== null;
+export const needsEngine = ({ stages, settings, trainedIn }: RunPlan): boolean =>
+  !onServer(settings) && (stages.includes("policy") || stages.includes("evaluation") || trainedIn !== null);
+
+/** Whether a run trains or samples on a server. An evaluation of endpoints alone does neither. */
+export function usesServer(plan: Pick<RunPlan, "command" | "stages" | "settings" | "trainedIn">): boolean {
+  const { command, stages, settings, trainedIn } = plan;
+  const isCheckpoint = (name: string): boolean => !name.includes("/") && name !== TOP_TITLE_BASELINE;
+  if (!onServer(settings) || (command === "eval" && settings.eval.models?.some(isCheckpoint) === false)) return false;
+  return stages.includes("policy") || trainedIn !== null;
+}
 
 export const trainsPolicy = ({ stages }: RunPlan): boolean => stages.includes("sft") || stages.includes("grpo");
 

@@ -14,7 +14,7 @@ import { deleteAbandonedTempDirs } from "../lib/util/temp-dir.ts";
 import { InputError } from "../schemas/errors.ts";
 import type { Device } from "../schemas/settings-engine.ts";
 import type { WorkerSettings } from "../schemas/settings-operations.ts";
-import { DATA_CONCURRENCY, type EngineWork, type Queue, taskQueue } from "../temporal.config.ts";
+import { DATA_CONCURRENCY, type EngineWork, type Queue, SERVER_CONCURRENCY, taskQueue } from "../temporal.config.ts";
 import { monitorActivities, withRedactedFailures, wrapActivities } from "./attempts.ts";
 import type { TemporalTarget } from "./cluster.ts";
 import { type DeviceEngine, openDeviceEngine, probeDevice } from "./device.ts";
@@ -64,6 +64,14 @@ export async function runWorker(config: WorkerConfig, stop: AbortSignal, onReady
   const retire = (cause: string): void => retired.abort(new InputError(cause));
 
   function optionsFor(queue: Queue): Partial<WorkerOptions> {
+    if (queue === "server") {
+      // The engine starts only if an evaluation compares a server's checkpoints with local ones.
+      const { engine } = openDeviceEngine("cpu", false);
+      process.once("exit", () => engine.close());
+      const { sampling, training } = createActivities(dependenciesFor(engine, { device: "cpu", threads }));
+      const activities = monitorActivities({ ...sampling, ...training }, retire);
+      return { activities, maxConcurrentActivityTaskExecutions: SERVER_CONCURRENCY };
+    }
     if (queue !== "data") {
       const [device, work] = parseQueue(queue);
       const { engine, runOneAtATime } = devices.get(device) as DeviceEngine;
@@ -82,8 +90,9 @@ export async function runWorker(config: WorkerConfig, stop: AbortSignal, onReady
     };
   }
 
+  const polled: readonly Queue[] = queues.includes("data") ? [...queues, "server"] : queues;
   const workers = await Promise.all(
-    queues.map((queue) =>
+    polled.map((queue) =>
       Worker.create({
         connection,
         namespace: target.namespace,

@@ -14,8 +14,8 @@ function routed<T extends object>(queueOf: (run: RunRef) => Queue): T {
 }
 
 export const data = routed<Activities["data"]>(() => "data");
-export const sampling = routed<Activities["sampling"]>(({ device }) => `${device}-sampling`);
-export const training = routed<Activities["training"]>(({ device }) => `${device}-training`);
+export const sampling = routed<Activities["sampling"]>((run) => (run.server ? "server" : `${run.device}-sampling`));
+export const training = routed<Activities["training"]>((run) => (run.server ? "server" : `${run.device}-training`));
 
 export const local = proxyLocalActivities<Activities["local"]>({
   startToCloseTimeout: "30 seconds",

@@ -8,7 +8,7 @@ import { nextCommand, recordEnding } from "../../lib/runs/lifecycle.ts";
 import { writeLog } from "../../lib/runs/log.ts";
 import { stageKey, startedStages } from "../../lib/runs/progress.ts";
 import type { Run } from "../../lib/runs/run.ts";
-import { needsEngine, type RunEnding, type Stage, type WebhookNotice } from "../../schemas/run.ts";
+import { needsEngine, type RunEnding, type Stage, usesServer, type WebhookNotice } from "../../schemas/run.ts";
 import type { Dependencies } from "../dependencies.ts";
 
 /** Only a worker that does the work can tell whether its device is there, and whether it reaches the server. */
@@ -20,7 +20,8 @@ export async function checkDevice(dependencies: Dependencies, run: Run): Promise
 export async function stagesOf(_: Dependencies, run: Run): Promise<{ wanted: Stage[]; hasDevice: boolean }> {
   const { plan } = run;
   const finished = (await startedStages(run)).slice(0, -1);
-  const hasDevice = needsEngine(plan) && (plan.settings.engine.device !== "cpu" || trainsOnVllm(plan));
+  const hasDevice =
+    usesServer(plan) || (needsEngine(plan) && (plan.settings.engine.device !== "cpu" || trainsOnVllm(plan)));
   return { wanted: plan.stages.filter((stage) => !finished.includes(stage)), hasDevice };
 }
 

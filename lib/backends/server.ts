@@ -2,6 +2,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { InputError } from "../../schemas/errors.ts";
 import type { Settings } from "../../schemas/settings.ts";
+import { isPaid } from "../clients/calls/budget.ts";
 import type { Calls, ExternalService, TokenUsage } from "../clients/calls/calls.ts";
 import type { ChatFormat } from "../policy/chat-format.ts";
 import type { Run } from "../runs/run.ts";
@@ -54,10 +55,29 @@ export const usageOf = ({ prefill = 0, sampled = 0, trained = 0 }: TokenCounts):
   trainedTokens: trained,
 });
 
-export function meterOf(calls: Calls, settings: ServerSettings): Meter {
+type SpendingSettings = ServerSettings & Pick<Settings, "spend" | "prices">;
+
+/** Throws if a paid server lacks a cap, or the prices without which its tokens would never reach one. */
+export function checkServerSpend(settings: SpendingSettings): void {
+  const [{ spend, prices }, model] = [settings, priceKeyOf(settings)];
+  if (!isPaid(serverOf(settings))) return;
+  const freeHint = "If the server is your own, set backend.paid to false.";
+  if (spend.run === null && spend.month === null)
+    throw new InputError(
+      `${model} counts as paid, so it needs a cap: set one or both of spend.run and spend.month, in US dollars. ${freeHint}`,
+    );
+  if (prices[model]?.train === undefined)
+    throw new InputError(
+      `A cap needs the prices of prefilled, sampled and trained tokens: under prices, add "${model}": {input: DOLLARS, output: DOLLARS, train: DOLLARS}, for a million tokens. ${freeHint}`,
+    );
+}
+
+export function meterOf(calls: Calls, settings: SpendingSettings): Meter {
   const model = priceKeyOf(settings);
-  return (role, most, work) =>
-    calls.meter({ role, model, maxUsage: usageOf(most) }, (count) => work((tokens) => count(usageOf(tokens))));
+  return async (role, most, work) => {
+    checkServerSpend(settings);
+    return calls.meter({ role, model, maxUsage: usageOf(most) }, (count) => work((tokens) => count(usageOf(tokens))));
+  };
 }
 
 /**

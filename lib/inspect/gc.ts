@@ -1,11 +1,13 @@
 // Garbage collection: deletes the files that no version, record or commit references. A referenced file is deleted only
 // if it has expired under a `keepDays` setting: a checkpoint, or an old dataset version.
 
-import { partition } from "es-toolkit/array";
+import { posix } from "node:path";
+import { groupBy, partition } from "es-toolkit/array";
 import { sumBy } from "es-toolkit/math";
 import { type Checkpoint, MODEL_NAMES } from "../../schemas/run.ts";
 import { type DatasetTable, type Table, tables } from "../../schemas/tables.ts";
 import { checkpointFolder } from "../backends/checkpoints.ts";
+import { type FailedDeletion, tryDeletingCheckpoints } from "../backends/open.ts";
 import { readTrainedKeys } from "../data/questions/held-out.ts";
 import type { Lake } from "../lake/lake.ts";
 import { manifestKey, reuseMarkerKey } from "../lake/layout.ts";
@@ -109,12 +111,25 @@ async function findGarbage(lake: Lake, retention: RetentionPolicy): Promise<Garb
     .map(({ key, bytes }) => ({ key, bytes, reason: expired.has(key) ? "expired" : "unreferenced" }));
 }
 
+/** A checkpoint's file may name a state on a server, so the back end of its run deletes it. */
+async function deleteFiles(lake: Lake, keys: readonly string[]): Promise<FailedDeletion[]> {
+  const failed: FailedDeletion[] = [];
+  const byRun = groupBy(keys, (key) => key.match(/^checkpoints\/[^/]+/)?.[0] ?? "");
+  for (const [folder, files] of Object.entries(byRun)) {
+    const run = await Run.find(lake, posix.basename(folder));
+    if (run) failed.push(...(await tryDeletingCheckpoints(run, files)));
+    else await deleteAll(lake.store, files);
+  }
+  return failed;
+}
+
 export interface GcReport {
   dry_run: boolean;
   files: GarbageFile[];
   bytes: number;
   /** How many files were kept because these active runs may use them. */
   deferred: { files: number; runs: string[] };
+  failed: FailedDeletion[];
 }
 
 export async function collectGarbage(lake: Lake, retention: RetentionPolicy, dryRun: boolean): Promise<GcReport> {
@@ -128,17 +143,19 @@ export async function collectGarbage(lake: Lake, retention: RetentionPolicy, dry
   const runs = (await runStates(lake))
     .filter(({ id, status, updated_at }) => status === "running" || before.get(id) !== updated_at)
     .map(({ id }) => id);
-  const files = garbage.filter(({ key }) => !mayBeInUse(key, runs));
+  const doomed = garbage.filter(({ key }) => !mayBeInUse(key, runs));
+  let failed: FailedDeletion[] = [];
   if (!dryRun) {
-    const keys = files.map(({ key }) => key);
+    const keys = doomed.map(({ key }) => key);
     const [manifests, others] = partition(keys, (key) => key.startsWith(MANIFESTS_PREFIX));
     // What was ever trained on must stay out of the test split, so its summary is made while the versions are whole.
     if (manifests.length > 0) await readTrainedKeys(lake);
     // Manifests go first, so that an interruption leaves no version without its parts.
     await deleteAll(lake.store, manifests);
-    await deleteAll(lake.store, others);
+    failed = await deleteFiles(lake, others);
     await lake.cleanUpAfterDelete();
   }
-  const deferred = { files: garbage.length - files.length, runs };
-  return { dry_run: dryRun, files, bytes: sumBy(files, ({ bytes }) => bytes), deferred };
+  const files = doomed.filter(({ key }) => !failed.some(({ keys }) => keys.includes(key)));
+  const deferred = { files: garbage.length - doomed.length, runs };
+  return { dry_run: dryRun, files, bytes: sumBy(files, ({ bytes }) => bytes), deferred, failed };
 }

@@ -3,9 +3,10 @@
 import { mean, sum } from "es-toolkit/math";
 import { mapValues } from "es-toolkit/object";
 import type { PromptRow, QuestionKind } from "../../schemas/datasets.ts";
-import { MODEL_NAMES } from "../../schemas/run.ts";
+import { MODEL_NAMES, usesServer } from "../../schemas/run.ts";
 import { SAMPLE_DATASET, type Settings } from "../../schemas/settings.ts";
 import { modelFor } from "../../schemas/settings-models.ts";
+import { priceKeyOf, usageOf } from "../backends/server.ts";
 import { costOf } from "../clients/calls/budget.ts";
 import type { TokenUsage } from "../clients/calls/calls.ts";
 import { generateSamplePrompts } from "../data/demo/prompts.ts";
@@ -28,6 +29,7 @@ import type { Lake } from "../lake/lake.ts";
 import { openBm25 } from "../search/bm25.ts";
 import { TEXTS_PER_REQUEST } from "../search/embeddings/endpoint.ts";
 import type { Search } from "../search/search.ts";
+import { serverWork, type Workload } from "./backend-estimate.ts";
 import type { DraftPlan } from "./plan.ts";
 import { modelsCalledBy } from "./preflight.ts";
 import { embeddingEndpoint, type PendingEmbeddings } from "./search.ts";
@@ -177,14 +179,29 @@ function mixCalls(settings: Settings, seeds: number, passageTokens: number): Cal
   ];
 }
 
-/** Counts the policy's searches, one for each hop, and the calls to evaluated endpoints and to the grader. */
-function policyCalls(plan: DraftPlan, benchmarkSizes: number[]): CallEstimate[] {
-  const { settings } = plan;
-  const [evaluation, evaluates] = [settings.eval, plan.stages.includes("evaluation")];
+/** The episodes that the evaluation runs of each model. */
+function evalEpisodes({ stages, settings }: DraftPlan, benchmarkSizes: number[]): number {
+  const [evaluation, evaluates] = [settings.eval, stages.includes("evaluation")];
   const questions = evaluates ? sum(benchmarkSizes.map((rows) => Math.min(rows, evaluation.questions ?? rows))) : 0;
   const metrics = evaluates ? evaluation.guardrails.flatMap((name) => GUARDRAIL_METRICS[name]) : [];
-  const episodes =
-    questions * (evaluation.budgets?.length ?? 1) + metrics.length * (evaluation.guardrailCases ?? questions);
+  return questions * (evaluation.budgets?.length ?? 1) + metrics.length * (evaluation.guardrailCases ?? questions);
+}
+
+function serverCalls(plan: DraftPlan, workload: Workload): CallEstimate[] {
+  if (!usesServer(plan)) return [];
+  const model = priceKeyOf(plan.settings);
+  return serverWork(plan, workload).map(({ stage, items, tokens }) => ({
+    role: stage,
+    model,
+    calls: items,
+    ...usageOf(tokens),
+  }));
+}
+
+/** Counts the policy's searches, one for each hop, and the calls to evaluated endpoints and to the grader. */
+function policyCalls(plan: DraftPlan, episodes: number): CallEstimate[] {
+  const { settings } = plan;
+  const evaluation = settings.eval;
   const [models, hops] = [evaluation.models ?? MODEL_NAMES, meanHops(settings.questions)];
   const resultTokens = hops * wordsPerSearch(settings);
   return [
@@ -208,8 +225,13 @@ async function seedQueries(lake: Lake, draft: DraftPlan, corpus: Corpus, log: Wo
 function totalsByRole(estimates: readonly CallEstimate[], { prices }: Settings): RoleTotal[] {
   const roles = new Map<string, RoleTotal>();
   for (const estimate of estimates.filter(({ calls }) => calls > 0)) {
-    const { role, model, calls } = estimate;
-    const earlier = roles.get(`${role} ${model}`) ?? { calls: 0, inputTokens: 0, outputTokens: 0, costUsd: 0 };
+    const { role, model, calls, trainedTokens } = estimate;
+    const earlier: Omit<RoleTotal, "role" | "model"> = roles.get(`${role} ${model}`) ?? {
+      calls: 0,
+      inputTokens: 0,
+      outputTokens: 0,
+      costUsd: 0,
+    };
     const cost = costOf(prices[model], estimate, calls);
     roles.set(`${role} ${model}`, {
       role,
@@ -217,6 +239,7 @@ function totalsByRole(estimates: readonly CallEstimate[], { prices }: Settings):
       calls: earlier.calls + calls,
       inputTokens: earlier.inputTokens + calls * estimate.inputTokens,
       outputTokens: earlier.outputTokens + calls * estimate.outputTokens,
+      ...(trainedTokens !== undefined && { trainedTokens: (earlier.trainedTokens ?? 0) + calls * trainedTokens }),
       costUsd: cost === null ? null : Number(((earlier.costUsd ?? 0) + cost).toFixed(6)),
     });
   }
@@ -229,7 +252,7 @@ export async function estimateCost(
   embeddings?: PendingEmbeddings | null,
 ): Promise<Estimate> {
   const { settings, stages, inputs } = draft;
-  if (modelsCalledBy(draft).length === 0 && settings.search.provider === "corpus")
+  if (modelsCalledBy(draft).length === 0 && settings.search.provider === "corpus" && !usesServer(draft))
     return { calls: 0, costUsd: 0, roles: [] };
   const { dataset, corpus = corpusOf([]) } = (await draft.corpus?.preview()) ?? {};
   const searched = settings.search.provider === "corpus" ? corpus : undefined;
@@ -250,13 +273,22 @@ export async function estimateCost(
   );
   const pairs =
     sum(inputs.pairs.map(({ rows }) => rows)) + (inputs.rulePairs ? RULE_COUNT * (demonstrated + chat.length) : 0);
+  const episodes = evalEpisodes(draft, benchmarkSizes);
+  const workload = {
+    searchTokens: searchTokens(settings, passageTokens),
+    questions: demonstrated,
+    prompts: chat.length,
+    pairs,
+    evalEpisodes: episodes,
+  };
   const estimates = [
     ...embeddingCalls(settings, embeddings),
     ...questionCalls(settings, seeds, passageTokens),
     ...rubricCalls(draft, prompts, stages.includes("rubrics") ? seeds : 0, passageTokens),
     ...(stages.includes("mix") ? mixCalls(settings, demonstrated, passageTokens) : []),
     ...(stages.includes("preference") ? preferenceCalls(settings, pairs) : []),
-    ...policyCalls(draft, benchmarkSizes),
+    ...policyCalls(draft, episodes),
+    ...serverCalls(draft, workload),
   ];
   const roles = totalsByRole(estimates, settings);
   const costs = roles.map(({ costUsd }) => costUsd);

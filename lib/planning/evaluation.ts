@@ -10,6 +10,7 @@ import type { Lake } from "../lake/lake.ts";
 import { policyName } from "../policy/resolve.ts";
 import { modelKey } from "../runs/outputs.ts";
 import { Run } from "../runs/run.ts";
+import { inheritedBackend } from "./backend.ts";
 import { loadSettings, type SettingsLayer, type SettingsOptions, withAssignments } from "./settings.ts";
 
 export async function openEvaluatedRun(
@@ -36,13 +37,15 @@ export async function defaultEvaluatedRun(lake: Lake, settings: Settings, policy
 
 /** Evaluation defaults to the run's agent and search settings. Only the command line can change its corpus. */
 export function evalSettingsOf(
-  { settings }: Run,
+  trained: Run,
   options: SettingsOptions & { corpus?: string },
   flags: SettingsLayer,
 ): Settings {
+  const { settings } = trained;
+  const backend = inheritedBackend(trained, options.set);
   const corpus = options.corpus ?? withAssignments({ ...settings, corpus: null }, options.set ?? []).corpus;
   const { policy, agent, search } = settings;
-  return loadSettings(options, { ...flags, policy, corpus }, { agent, search });
+  return loadSettings(options, { ...flags, policy, corpus, backend }, { agent, search });
 }
 
 /** Refuses an evaluation of a checkpoint that does not exist, and that this run will not train. */

@@ -8,6 +8,7 @@ import { checkpointAt } from "../backends/fork.ts";
 import type { Lake } from "../lake/lake.ts";
 import { modelKey } from "../runs/outputs.ts";
 import { Run } from "../runs/run.ts";
+import { inheritedBackend } from "./backend.ts";
 import { loadSettings, type SettingsLayer, type SettingsOptions, withAssignments } from "./settings.ts";
 
 export interface Fork {
@@ -41,7 +42,8 @@ export function forkSettings({ parent }: Fork, options: SettingsOptions, flags: 
     throw new InputError(
       `A fork keeps the ${changed} settings of the run ${parent.id}. Leave out --from to train from scratch.`,
     );
-  const fixed = { ...flags, ...pick(defaults, INHERITED_SECTIONS), corpus: requested.corpus };
+  const backend = inheritedBackend(parent, options.set);
+  const fixed = { ...flags, backend, ...pick(defaults, INHERITED_SECTIONS), corpus: requested.corpus };
   const settings = loadSettings(options, fixed, { ...defaults, grpo: { ...defaults.grpo, enabled: true } });
   if (settings.grpo.enabled) return settings;
   throw new InputError("A fork trains by GRPO alone, and grpo.enabled is false. Add --set grpo.enabled=true.");

@@ -1,12 +1,14 @@
 // Turns a command and its settings into a run's plan. Bad input is refused before anything is written to the lake.
 
 import { existsSync } from "node:fs";
+import { compact } from "es-toolkit/array";
 import type { RunPlan, Stage } from "../../schemas/run.ts";
 import { RULE_PAIRS_DATASET, SYNTHESIZED, TINY } from "../../schemas/settings.ts";
+import { onServer } from "../../schemas/settings-backend.ts";
 import { checkPolicyUnchanged, trainingRun } from "../backends/policy.ts";
 import { withListPrices } from "../clients/llm/list-prices.ts";
 import { calibrationCheckpoint, parseCalibrationTarget } from "../data/rubrics/settings.ts";
-import { isModelName } from "../evaluation/models.ts";
+import { isModelName, namedTrainingRuns } from "../evaluation/models.ts";
 import { withoutRag } from "../evaluation/rag.ts";
 import type { Lake } from "../lake/lake.ts";
 import {
@@ -16,10 +18,11 @@ import {
   type PolicyPin,
   weightShardsOf,
 } from "../policy/model-files.ts";
-import { policyName, resolvePolicy } from "../policy/resolve.ts";
+import { findModel, policyName, resolvePolicy } from "../policy/resolve.ts";
 import { codeVersions } from "../runs/code-versions.ts";
 import { Run } from "../runs/run.ts";
 import { downloadDisplay } from "../util/progress-line.ts";
+import { inheritedBackend, withServerPrices } from "./backend.ts";
 import type { ChosenCorpus, EarlierQuestions } from "./corpus.ts";
 import { checkEvidence, corpusFor, earlierQuestions, refuseSampleOverUserData, reusableQuestions } from "./corpus.ts";
 import { checkEvaluation, scoresSearchAlone } from "./evaluation.ts";
@@ -35,8 +38,7 @@ export interface DraftPlan extends RunRequest {
   corpus: ChosenCorpus | null;
   stages: Stage[];
   inputs: Inputs;
-  /** The run whose checkpoint a refresh calibrates its rubrics on. */
-  calibrating?: Run;
+  trainedIn: RunPlan["trainedIn"];
   /** Earlier question sets. The run skips synthesis if one of them came from the corpus version that it pins. */
   reusable: EarlierQuestions[];
 }
@@ -97,28 +99,34 @@ export async function draftPlan(lake: Lake, command: Command, options: RequestOp
   const needsPolicy = command !== "eval" || !(await scoresSearchAlone(lake, settings, inputs.questions));
   const hasPairs = inputs.pairs.length > 0 || inputs.rulePairs;
   const learnsPreferences = hasPairs && !(fork && (await sharesPreferenceModel(fork, settings, inputs)));
+  const trainer = request.trained ?? calibrating;
+  const backend = calibrating ? inheritedBackend(calibrating, options.set) : settings.backend;
+  const compared = wanted.includes("evaluation") ? await namedTrainingRuns(lake, settings.eval) : [];
+  const priced = withServerPrices(settings, compact([trainer, ...compared.map(({ run }) => run)]));
   const draft: DraftPlan = {
     ...request,
-    settings: { ...settings, policy: policyName(settings.policy, folder) },
+    settings: { ...priced, backend, policy: policyName(settings.policy, folder) },
     corpus,
     stages: stages.filter(
       (stage) => (stage !== "preference" || learnsPreferences) && (stage !== "policy" || needsPolicy),
     ),
     inputs,
-    calibrating,
+    trainedIn: trainer?.id ?? null,
     reusable,
   };
   return { ...draft, settings: await withListPrices(draft.settings, modelsCalledBy(draft)) };
 }
 
-/** Fetches and checks the policy's files, and pins them. A fork keeps its parent's. */
+/** Fetches and checks the policy's files, and pins them. A fork keeps its parent's, and a server has its own weights. */
 async function fetchPolicy(draft: DraftPlan, project: ProjectContext, dryRun = false): Promise<PolicyPin> {
   const { settings, stages, fork } = draft;
   if (!stages.includes("policy") || settings.policy === TINY) return { policyFingerprint: null };
   const options = { pin: fork?.parent.plan, onProgress: downloadDisplay(project), listWeightsOnly: dryRun };
-  const { files, commit } = await resolvePolicy(settings, project.folder, options);
+  const { files, commit } = await (onServer(settings)
+    ? findModel(settings.policy, project.folder, { ...options, withoutWeights: true })
+    : resolvePolicy(settings, project.folder, options));
   const hasWeights = weightShardsOf(files).every((shard) => existsSync(shard));
-  if (hasWeights) assertWeightsMatch(files, settings.policy);
+  if (hasWeights && !onServer(settings)) assertWeightsMatch(files, settings.policy);
   chatFormatOf(files, settings);
   // Hashing is slow, and can refuse only a fork.
   if (dryRun && !(fork && hasWeights)) return { policyFingerprint: null };
@@ -137,7 +145,7 @@ export async function checkDraft(draft: DraftPlan, project: ProjectContext): Pro
 export async function makePlan(lake: Lake, id: string, draft: DraftPlan, project: CommandContext): Promise<RunPlan> {
   await preflight(draft, project.folder);
   const settingsFile = { config: project.config, hashes: fileHashes(project) };
-  const { command, settings, trained, fork, reusable } = draft;
+  const { command, settings, trainedIn, fork, reusable } = draft;
   await prepareSearch(settings, project.folder, draft.corpus?.passages ?? 0, { onProgress: downloadDisplay(project) });
   const policy = await fetchPolicy(draft, project);
   const corpus = (await draft.corpus?.pin(id)) ?? null;
@@ -155,7 +163,7 @@ export async function makePlan(lake: Lake, id: string, draft: DraftPlan, project
     code: codeVersions(),
     ...policy,
     forkedFrom: fork ? { run: fork.parent.id, step: fork.step } : null,
-    trainedIn: (trained ?? draft.calibrating)?.id ?? null,
+    trainedIn,
     settingsFile,
   };
 }

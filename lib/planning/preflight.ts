@@ -1,7 +1,7 @@
 // Checks the external services and plug-ins that a run's stages will call, before the run starts.
 import { compact } from "es-toolkit/array";
 import { InputError } from "../../schemas/errors.ts";
-import type { RunPlan } from "../../schemas/run.ts";
+import { type RunPlan, usesServer } from "../../schemas/run.ts";
 import { modelFor } from "../../schemas/settings-models.ts";
 import { checkVllmSettings } from "../backends/vllm/settings.ts";
 import { checkServices } from "../clients/preflight.ts";
@@ -10,6 +10,7 @@ import { rubricModels } from "../data/rubrics/settings.ts";
 import { evalEndpoints } from "../evaluation/models.ts";
 import { searchService } from "../search/web/open.ts";
 import { loadPlugin } from "../util/plugins.ts";
+import { checkServerSettings } from "./backend.ts";
 import { embeddingEndpoint } from "./search.ts";
 
 type PlanOutline = Pick<RunPlan, "command" | "stages" | "settings">;
@@ -45,10 +46,11 @@ export function modelsCalledBy(outline: PlanOutline): string[] {
   ];
 }
 
-export async function preflight(outline: PlanOutline, project: string): Promise<void> {
+export async function preflight(outline: PlanOutline & Pick<RunPlan, "trainedIn">, project: string): Promise<void> {
   const { stages, settings } = outline;
   const search = settings.search.provider === "corpus" ? undefined : searchService(settings.search);
   checkServices(settings, { models: modelsCalledBy(outline), search });
+  if (usesServer(outline)) checkServerSettings(outline);
   checkVllmSettings(outline);
   const plugins = [
     settings.search.provider === "module" && settings.search.module,

@@ -13,7 +13,7 @@ import { type Difference, diffSettings } from "./settings.ts";
 
 export interface Preview extends Pick<DraftPlan, "command" | "stages" | "settings"> {
   corpus: string | null;
-  /** The values that differ from the defaults of this command and policy, by their dotted names. */
+  /** The values that differ from the defaults of this command, policy and back end, by their dotted names. */
   changed: Record<string, unknown>;
   /** What hybrid search has yet to embed, or null with any other search. */
   embeddings: PendingEmbeddings | null;
@@ -28,7 +28,8 @@ function changedSettings({ command, settings, folder }: DraftPlan): Preview["cha
     unset(without, path);
     return isDeepStrictEqual(Settings.safeParse(without).data, settings);
   }
-  const defaults = commandSettings(command, { folder, fileCopy: {}, policy: settings.policy });
+  const fileCopy = { backend: { kind: settings.backend.kind } };
+  const defaults = commandSettings(command, { folder, fileCopy, policy: settings.policy });
   const changes = diffSettings(defaults, settings).filter((change) => !isFilledIn(change));
   return Object.fromEntries(changes.map(({ path, to }) => [path.join("."), to ?? null]));
 }

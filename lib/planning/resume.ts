@@ -10,6 +10,7 @@ import { PROBE_ROLE } from "../agent/probe.ts";
 import { withListPrices } from "../clients/llm/list-prices.ts";
 import { lastCheckpoint } from "../runs/progress.ts";
 import type { Run } from "../runs/run.ts";
+import { FIXED_BACKEND_SETTINGS } from "./backend.ts";
 import { INHERITED_SECTIONS } from "./fork.ts";
 import { modelsCalledBy, preflight } from "./preflight.ts";
 import type { CommandContext } from "./project.ts";
@@ -34,7 +35,7 @@ export interface ResumeOptions extends CommandContext {
 const COMMAND_SECTIONS = ["lake", "temporal", "worker", "versions"];
 const OPERATIONAL_SECTIONS = ["endpoints", "prices", "spend", "gates", "teacher", "search", "engine", "checkpoints"];
 /** A refresh does not use these sections, so it ignores edits to them. */
-const TRAINING_SECTIONS = ["policy", "lora", "tiny", "preference", "grpo", "reward", "eval"];
+const TRAINING_SECTIONS = ["policy", "backend", "lora", "tiny", "preference", "grpo", "reward", "eval"];
 
 /** The run's inputs were filtered when it began, so resuming would send models text that a newer pattern excludes. */
 function checkExclusions({ id, settings }: Run, options: SettingsOptions): void {
@@ -75,6 +76,7 @@ async function hasAnswered({ lake, id }: Run, matches: (call: CallRow) => boolea
 /** A model's name or request body may be fixed as long as it has never answered, since no row then depends on it. */
 async function changesRecipe(run: Run, { path, from, to }: Difference): Promise<boolean> {
   const [section, name, field] = path;
+  if (section === "backend") return FIXED_BACKEND_SETTINGS.some((fixed) => fixed === name);
   if (section === "search" && name === "embeddings")
     return field !== "model" || from === null || hasAnswered(run, ({ role }) => role === "embedder");
   if (section === "search") return ["provider", "module", "retriever"].includes(name);
@@ -89,7 +91,7 @@ async function changesRecipe(run: Run, { path, from, to }: Difference): Promise<
 }
 
 async function nextStepHint(run: Run, { path, to }: Difference): Promise<string> {
-  const canFork = run.plan.stages.includes("grpo") && !["teacher", ...INHERITED_SECTIONS].includes(path[0]);
+  const canFork = run.plan.stages.includes("grpo") && !["teacher", "backend", ...INHERITED_SECTIONS].includes(path[0]);
   if (!canFork) return "Start a new run with that value: replies that were paid for are reused.";
   const last = await lastCheckpoint(run);
   const set = `--set '${path.join(".")}=${typeof to === "string" ? to.replaceAll("'", "'\\''") : JSON.stringify(to)}'`;
@@ -128,7 +130,9 @@ export async function withResumeSettings(run: Run, options: ResumeOptions): Prom
   const changed = diffSettings(run.settings, edited);
   for (const difference of changed)
     if (await changesRecipe(run, difference)) throw await recipeChangeError(run, difference);
-  if (status === "completed") return run;
+  // A completed run still needs its server, to be served, exported and cleaned up, and that server may have moved.
+  const hasMoved = changed.some(({ path }) => path[0] === "backend");
+  if (status === "completed") return hasMoved ? run.withSettings({ ...run.settings, backend: edited.backend }) : run;
   const settings = await withListPrices(edited, modelsCalledBy({ ...run.plan, settings: edited }));
   await preflight({ ...run.plan, settings }, options.folder);
   const settingsFile = { ...(file.config && { config: file.config }), hashes: fileHashes(file) };

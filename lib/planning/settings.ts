@@ -140,8 +140,9 @@ const SMALL_POLICY = /SmolLM2-(?:135|360)M/i;
 
 function presetOf(overrides: SettingsLayer): SettingsLayer {
   if (overrides.policy === TINY) return readLayer(packageFile("recipes/tiny.yaml"));
-  const { policy, preset, engine } = mergeAndValidate([overrides]);
-  const isSmall = preset === null ? engine.device === "cpu" || SMALL_POLICY.test(policy) : preset === "small";
+  const { policy, preset, engine, backend } = mergeAndValidate([overrides]);
+  const trainsOnCpu = backend.kind === "local" && engine.device === "cpu";
+  const isSmall = preset === null ? trainsOnCpu || SMALL_POLICY.test(policy) : preset === "small";
   return isSmall ? readLayer(packageFile("recipes/small.yaml")) : {};
 }
 

@@ -12,7 +12,7 @@ import { detectDiskFull, explainDiskFull } from "../../lib/util/disk.ts";
 import type { Output } from "../../lib/util/progress-line.ts";
 import { makeDirectory } from "../../lib/util/state-directory.ts";
 import { DiskFull, InputError } from "../../schemas/errors.ts";
-import { needsEngine } from "../../schemas/run.ts";
+import { needsEngine, routingOf } from "../../schemas/run.ts";
 import { EMBEDDED_NAMESPACE } from "../../temporal.config.ts";
 import { withTemporalClient } from "../../workers/cluster.ts";
 import { daemonLogPath } from "../../workers/embedded/logs.ts";
@@ -116,7 +116,7 @@ async function startAndWatch(temporal: Temporal, { lake, id }: Run, options: Fol
   if (stop.aborted) return false;
   return withTemporalClient(target, async (client) => {
     const { heartbeatSeconds } = temporal.settings.temporal;
-    const ref = { ...temporal.ref, id, device: run.settings.engine.device, heartbeatSeconds };
+    const ref = { ...temporal.ref, id, ...routingOf(run.settings), heartbeatSeconds };
     await startOrJoin(temporal, client, ref, wasStopped);
     if (embedded) logServices(temporal, run, embedded);
     else temporal.project.log(`Run ${id}, in the namespace ${target.namespace} at ${target.address}.`);

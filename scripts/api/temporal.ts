@@ -29,7 +29,8 @@ export class Temporal {
     this.services = this.cluster ? undefined : new EmbeddedServices(project, settings);
     this.ref = { lake: settings.lake, project: project.folder, release: RELEASE };
     const search = settings.search.provider === "corpus" ? [] : [searchService(settings.search)];
-    for (const { apiKeyEnv } of [...search, settings.engine.vllm]) if (apiKeyEnv) registerSecret(apiKeyEnv);
+    for (const { apiKeyEnv } of [...search, settings.engine.vllm, settings.backend])
+      if (apiKeyEnv) registerSecret(apiKeyEnv);
     for (const variable of endpointKeyVariables(settings)) registerSecret(variable);
   }
 

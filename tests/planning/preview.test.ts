@@ -71,3 +71,51 @@ test.each([
   expect(refused).toContain(cause);
   expect(await refusal(startRun("run", options))).toBe(refused);
 });
+
+const HUGE = {
+  ...OUTLINE,
+  "config.json": '{"model_type": "future_moe", "num_experts": 512}',
+  "model.safetensors": "x",
+};
+const ON_SERVER = {
+  backend: { kind: "tinker", url: "http://127.0.0.1:9", paid: true },
+  prices: { [`tinker/${HUB_MODEL}`]: { input: 3, output: 7.5, train: 6.6 } },
+  spend: { run: 100 },
+  engine: { memoryGb: 0.001 },
+};
+
+test("a run on a server plans for a model that the engine could not load, and prices each stage's tokens", async () => {
+  const { hub, options } = await setUp(HUGE, ON_SERVER);
+  const preview = await previewRun("run", options);
+  const { roles, costUsd } = preview.estimate;
+  expect(roles.map(({ role }) => role)).toEqual([
+    "preference",
+    "sft",
+    "calibration",
+    "references",
+    "grpo",
+    "evaluation",
+  ]);
+  const dollars = roles.map(
+    (row) => (3 * row.inputTokens + 7.5 * row.outputTokens + 6.6 * Number(row.trainedTokens)) / 1e6,
+  );
+  expect(costUsd).toBeCloseTo(
+    dollars.reduce((a, b) => a + b),
+    4,
+  );
+  expect(describePreview(preview)).toContain("trained tokens");
+  expect(preview.settings.agent.results).toBe(10);
+  expect(hub.requests.map(({ name }) => name)).not.toContain("model.safetensors");
+});
+
+test.each([
+  ["backend.url=null", "set backend.url"],
+  ["backend.apiKeyEnv=UNSET_KEY", "UNSET_KEY, which backend.apiKeyEnv names"],
+  ["spend.run=null", "needs a cap"],
+  ["backend.model=acme/other", 'add "tinker/acme/other"'],
+  ["policy=tiny", "no server can load it"],
+  ["lora.layers=2", "lora.layers"],
+])("a run on a server is refused with %s", async (set, cause) => {
+  const { options } = await setUp(HUGE, ON_SERVER, [set]);
+  expect(await refusal(previewRun("run", options))).toContain(cause);
+});

@@ -3,6 +3,7 @@
 import { posix } from "node:path";
 import { MODEL_NAMES, type TrainingStage } from "../../../schemas/run.ts";
 import { checkpointFolder } from "../../backends/checkpoints.ts";
+import { type FailedDeletion, tryDeletingCheckpoints } from "../../backends/open.ts";
 import { forkAncestry, TINY_FILES_KEY } from "../../backends/policy.ts";
 import { deleteAll, encodeStored, mapConcurrently, missingObjectError, type Store } from "../../lake/store.ts";
 import { type PurgeMark, readPurgeMark } from "../../runs/lifecycle.ts";
@@ -71,11 +72,11 @@ export async function deleteBases(store: Store, keys: readonly string[]): Promis
 }
 
 /** Deletes the commits first, so that the run never offers a model whose files are gone. */
-export async function deleteCheckpoints(run: Run): Promise<void> {
+export async function deleteCheckpoints(run: Run): Promise<FailedDeletion[]> {
   const keys = [...MODEL_NAMES.map(modelKey), modelKey("preference"), BEST_CHECKPOINT_KEY, TINY_FILES_KEY];
   const commits = keys.map((key) => commitKey(run, key));
   await deleteAll(run.lake.store, commits);
-  await deleteAll(run.lake.store, await checkpointKeys(run));
+  return tryDeletingCheckpoints(run, await checkpointKeys(run));
 }
 
 export async function filterRuns(runs: readonly Run[], test: (run: Run) => Promise<boolean>): Promise<Run[]> {

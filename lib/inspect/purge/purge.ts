@@ -144,8 +144,12 @@ async function apply(lake: Lake, prepared: Purge, { checkpoints, folders }: Purg
   await removeSources(lake, plan);
   // An adapter is recognized by its checkpoint's key, so the adapters go first.
   if (folders) await deleteAdapters(runs, tainted, folders);
-  if (checkpoints) for (const run of tainted) await deleteCheckpoints(run);
+  const failed = checkpoints ? (await mapConcurrently(tainted, deleteCheckpoints)).flat() : [];
   await lake.cleanUpAfterDelete();
+  if (failed.length > 0)
+    throw new InputError(
+      `The documents are purged, but checkpoints of ${failed.map(({ run_id }) => run_id).join(", ")} remain on a server. ${failed[0].error} Then purge again with --checkpoints.`,
+    );
 }
 
 export async function purge(lake: Lake, ids: readonly string[], options: PurgeOptions = {}): Promise<PurgeReport> {

@@ -24,6 +24,7 @@ function describeCollection({
   files,
   bytes,
   deferred,
+  failed,
   temp_folders,
 }: GcReport & { temp_folders: string[] }): string {
   const lines = dry_run && files.length > 0 ? [table(["file", "bytes", "why"], files.map(Object.values)), ""] : [];
@@ -33,6 +34,8 @@ function describeCollection({
     lines.push(
       `${deferred.files} more cannot be deleted until these runs end or are paused: ${deferred.runs.join(", ")}.`,
     );
+  for (const { run_id, keys, error } of failed)
+    lines.push(oneLine(`${keys.length} checkpoints of the run ${run_id} remain on its server. ${error}`));
   return lines.join("\n");
 }
 
@@ -53,6 +56,7 @@ export async function gc(options: CommonOptions & { dryRun?: boolean; minAge: nu
     return collectGarbage(lake, { minAgeSeconds, keepDays: settings.checkpoints.keepDays, versions }, dryRun);
   });
   print(options, { ...collection, temp_folders }, describeCollection);
+  if (collection.failed.length > 0) process.exitCode = 1;
 }
 
 function describeRemoved({ dry_run, documents, rows, files }: PurgeReport): string[] {

@@ -4,9 +4,12 @@
 import { randomUUID } from "node:crypto";
 import { openModels } from "../../../lib/agent/models.ts";
 import { probeModel } from "../../../lib/agent/probe.ts";
+import { openBackend } from "../../../lib/backends/open.ts";
+import { serverModelOf } from "../../../lib/backends/server.ts";
 import { VllmClient } from "../../../lib/backends/vllm/client.ts";
 import { BilledFailure, type Calls, RetryableError } from "../../../lib/clients/calls/calls.ts";
 import { fetchWithoutTimeout, toConnectionError } from "../../../lib/clients/calls/http.ts";
+import { openCalls } from "../../../lib/clients/calls/open.ts";
 import { endpointApiKey, endpointOf } from "../../../lib/clients/llm/endpoint.ts";
 import { classifyModelError } from "../../../lib/clients/llm/errors.ts";
 import { describeListPrice, withListPrices } from "../../../lib/clients/llm/list-prices.ts";
@@ -14,10 +17,13 @@ import { checkServices } from "../../../lib/clients/preflight.ts";
 import { rubricModels } from "../../../lib/data/rubrics/settings.ts";
 import { evalEndpoints } from "../../../lib/evaluation/models.ts";
 import type { Lake } from "../../../lib/lake/lake.ts";
+import { checkServerSettings } from "../../../lib/planning/backend.ts";
 import { chooseCorpus } from "../../../lib/planning/corpus.ts";
 import { withProjectLake } from "../../../lib/planning/project.ts";
 import { checkSearchServices, prepareSearch } from "../../../lib/planning/search.ts";
 import { loadSettings } from "../../../lib/planning/settings.ts";
+import { policyName } from "../../../lib/policy/resolve.ts";
+import { Run } from "../../../lib/runs/run.ts";
 import { listSchedules } from "../../../lib/runs/schedules.ts";
 import { openWebSearch, searchService } from "../../../lib/search/web/open.ts";
 import { detectDiskFull, explainDiskFull, freeBytes } from "../../../lib/util/disk.ts";
@@ -25,6 +31,7 @@ import { redactSecrets, WEBHOOK_VARIABLE, webhookUrl } from "../../../lib/util/s
 import { withTempDir } from "../../../lib/util/temp-dir.ts";
 import { Stage } from "../../../schemas/run.ts";
 import type { Settings } from "../../../schemas/settings.ts";
+import { onServer } from "../../../schemas/settings-backend.ts";
 import { isHybrid } from "../../../schemas/settings-search.ts";
 import { taskQueue } from "../../../temporal.config.ts";
 import { checkCluster, withTemporalClient } from "../../../workers/cluster.ts";
@@ -70,7 +77,8 @@ async function probeTemporal(project: CommonOptions, settings: Settings): Promis
     throw new Error("The embedded server runs, but its worker has ended. Start it with: hopsmith up");
   }
   const { device } = settings.engine;
-  const queues = (["data", `${device}-sampling`, `${device}-training`] as const).map(taskQueue);
+  const work = onServer(settings) ? (["server"] as const) : ([`${device}-sampling`, `${device}-training`] as const);
+  const queues = (["data", ...work] as const).map(taskQueue);
   const pollers = await withTemporalClient(target, (client) =>
     Promise.all(queues.map((queue) => pollersOf(client, queue))),
   );
@@ -208,6 +216,19 @@ async function probeSearch(options: CommonOptions, settings: Settings): Promise<
   return `Hybrid over ${corpus.description}, with ${model ?? local}. Nothing was embedded.`;
 }
 
+/** Probes the server as a run would. The few tokens that this takes are capped, and recorded in `calls`. */
+async function probeServer({ folder }: CommonOptions, given: Settings, lake: Lake): Promise<string> {
+  const settings = { ...given, policy: policyName(given.policy, folder) };
+  const trained = (["sft", "grpo"] as const).filter((stage) => settings[stage].enabled);
+  checkServerSettings({ stages: ["policy", ...trained], settings });
+  const run = Run.unstored(lake, `doctor-${randomUUID().slice(0, 8)}`, settings, { project: folder });
+  const calls = openCalls(run);
+  // A run waits out a restart, whereas here a server that is down is the finding.
+  const impatient = run.withOverrides({ ...settings, backend: { ...settings.backend, waitSeconds: 0 } });
+  await (await openBackend(impatient, impatient, { calls })).check().finally(() => calls.flush());
+  return `${settings.backend.url} trains and samples ${serverModelOf(settings)}.`;
+}
+
 const describeFinding = ({ check, ok, detail }: Finding): string =>
   oneLine(`${ok ? "ok    " : "FAILED"}  ${check}: ${detail}`);
 
@@ -220,7 +241,9 @@ export async function doctor(options: CommonOptions): Promise<void> {
     check("disk", () => probeDisk(options.folder)),
     ...checkEndpoints(settings),
     check("search", () => probeSearch(options, settings)),
-    check("device", () => probeDevice(device).then(() => `${device} works on this machine.`)),
+    onServer(settings)
+      ? check("backend", () => withProjectLake(options, settings, (lake) => probeServer(options, settings, lake)))
+      : check("device", () => probeDevice(device).then(() => `${device} works on this machine.`)),
     check("webhook", async () =>
       webhookUrl() ? `${WEBHOOK_VARIABLE} is set. Nothing was sent.` : `None: ${WEBHOOK_VARIABLE} is not set.`,
     ),

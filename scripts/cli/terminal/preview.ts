@@ -3,24 +3,35 @@
 import { compact } from "es-toolkit/array";
 import type { Estimate } from "../../../lib/planning/estimate.ts";
 import type { Preview } from "../../../lib/planning/preview.ts";
+import { onServer } from "../../../schemas/settings-backend.ts";
 import { oneLine, table } from "./output.ts";
 
 const dollars = (cost: number | null): string => (cost === null ? "unknown" : `$${cost.toFixed(cost < 1 ? 4 : 2)}`);
 
 function describeCost({ calls, costUsd, roles }: Estimate): string {
   if (calls === 0) return "Cost: none. No call to an outside service is expected.";
+  const trains = roles.some(({ trainedTokens }) => trainedTokens);
   const rows = roles.map((row) => [
     row.role,
     row.model,
     row.calls,
     row.inputTokens,
     row.outputTokens,
+    ...(trains ? [row.trainedTokens ?? 0] : []),
     dollars(row.costUsd),
   ]);
   const unpriced = new Set(roles.filter((row) => row.costUsd === null).map(({ model }) => model));
   const total =
     costUsd === null ? `unknown, as prices has no ${[...unpriced].join(", ")}` : `about ${dollars(costUsd)}`;
-  const header = ["role", "model", "calls", "input tokens", "output tokens", "cost"];
+  const header = [
+    "role",
+    "model",
+    "calls",
+    "input tokens",
+    "output tokens",
+    ...(trains ? ["trained tokens"] : []),
+    "cost",
+  ];
   return `${table(header, rows)}\n\n${oneLine(`Cost of ${calls} calls: ${total}.`)}`;
 }
 
@@ -31,7 +42,8 @@ export function describePreview({ command, stages, corpus, settings, changed, em
     corpus && `  corpus: ${corpus}`,
     settings.search.provider !== "corpus" && `  search: ${settings.search.provider}`,
     embeddings && `  search: hybrid, with ${embeddings.passages} passages to embed by ${embeddings.model}`,
-    command !== "refresh" && `  policy: ${settings.policy}`,
+    command !== "refresh" &&
+      `  policy: ${settings.policy}${onServer(settings) ? `, on a ${settings.backend.kind} server` : ""}`,
     estimate.seeds !== undefined && `  new or changed: ${estimate.seeds} seeds, ${estimate.prompts} prompts`,
   ]);
   const changes = Object.entries(changed).map(([name, value]) => `  ${name}: ${JSON.stringify(value)}`);
