@@ -17,6 +17,8 @@ interface Dialect {
   /** Returns the provider's reason to answer 400, if it has one. */
   refuses(body): string | false | undefined;
   addState?(message): void;
+  /** The field in which every reply has its reasoning as text. */
+  reasoningField?: string;
   needsKey?: true;
 }
 
@@ -69,7 +71,7 @@ const DIALECTS: Record<ProviderName, Dialect> = {
       (body.tools &&
         body.messages.some(({ role, reasoning_content }) => role === "assistant" && !reasoning_content) &&
         "The reasoning_content in the thinking mode must be passed back to the API."),
-    addState: (message) => Object.assign(message, { reasoning_content: stateFor(message.tool_calls[0].id) }),
+    reasoningField: "reasoning_content",
   },
   openrouter: {
     needsKey: true,
@@ -86,18 +88,18 @@ const DIALECTS: Record<ProviderName, Dialect> = {
   },
   ollama: {
     refuses: () => false,
-    addState: (message) => Object.assign(message, { reasoning: stateFor("") }),
+    reasoningField: "reasoning",
   },
   vllm: {
     refuses: (body) =>
       (body.tool_choice && !body.tools && "When using `tool_choice`, `tools` must be set.") ||
       (body.max_tokens > 12_000 && "'max_tokens' is too large. This model's maximum context length is 16384 tokens"),
-    addState: (message) => Object.assign(message, { reasoning: stateFor("") }),
+    reasoningField: "reasoning",
   },
   llamacpp: {
     refuses: (body) =>
       body.messages.slice(1).some(({ role }) => role === "system") && "Unsupported value: a late system message.",
-    addState: (message) => Object.assign(message, { reasoning_content: stateFor("") }),
+    reasoningField: "reasoning_content",
   },
 };
 
@@ -131,7 +133,7 @@ export function startProvider(
   model: (body: ChatBody) => ServerReply | Promise<ServerReply>,
   formatOf: (body: ChatBody) => ChatBody["response_format"] = () => undefined,
 ) {
-  const { refuses, addState, needsKey } = DIALECTS[provider];
+  const { refuses, addState, reasoningField, needsKey } = DIALECTS[provider];
   const error = (status: number, message: string) => ({ status, body: { error: { message } } });
   let calls = 0;
   return startModelServer(
@@ -154,6 +156,7 @@ export function startProvider(
       const { message } = completion.choices[0];
       for (const call of message.tool_calls ?? []) call.id = `own_${calls++}`;
       if (message.tool_calls) addState?.(message);
+      if (reasoningField) message[reasoningField] = stateFor("");
       return { status: 200, body: isResponses ? toResponses(completion) : completion };
     },
     { answersProbes: false },

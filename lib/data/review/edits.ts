@@ -25,7 +25,9 @@ const lastReply = (messages: readonly Message[]): string => messages[lastReplyIn
 
 function withLastReply(messages: readonly Message[], content: string): Message[] {
   const index = lastReplyIndex(messages);
-  return messages.with(index, { ...messages[index], content });
+  // The thought led to the old reply, and may hold what the edit takes out.
+  const reasoning = content === messages[index].content ? messages[index].reasoning : null;
+  return messages.with(index, { ...messages[index], content, reasoning });
 }
 
 function conversationBasis(messages: readonly Message[], reply: string): string {
