@@ -1,6 +1,8 @@
 // Estimates the engine's memory in bytes, and chooses activation checkpointing and model swapping from the estimates.
+import { range, sum } from "es-toolkit/math";
 import type { Device } from "../../schemas/settings-engine.ts";
 import type { RuntimeOptions } from "./graph/program.ts";
+import { blocksOf, cacheSizes } from "./model/layers/layers.ts";
 import { adaptedLayers, baseTensors, countParameters, type ModelLayout, trainableTensors } from "./model/parameters.ts";
 
 const FLOAT_BYTES = 4;
@@ -44,12 +46,16 @@ export function activationBytes(
   { tokens, depth }: MicroBatchSize,
   mode: CheckpointingMode,
 ): number {
-  const { hiddenSize, intermediateSize, numHeads, numKvHeads, headDim } = config;
-  const products = 2 * hiddenSize + 2 * intermediateSize + (config.qkNorm ? 3 : 2) * (numHeads + numKvHeads) * headDim;
-  const all = products + 2 * hiddenSize + 2 * intermediateSize + 8 * numKvHeads * headDim + 0.65 * numHeads * depth;
-  const layers = lora ? adaptedLayers(config, lora).length : config.numLayers;
-  // The layer being differentiated needs about three times its own size.
-  return FLOAT_BYTES * tokens * (layers * { all, products, inputs: hiddenSize }[mode] + 3 * all);
+  const layers = (lora ? adaptedLayers(config, lora) : range(config.numLayers)).map((layer) => {
+    const blocks = blocksOf(config, layer).map((block) => block.activations(depth));
+    const products = sum(blocks.map((block) => block.products));
+    const all = products + sum(blocks.map(({ others }) => others));
+    // The layer being differentiated needs about three times its own size.
+    const working = 3 * all + Math.max(...blocks.map((block) => block.working ?? 0));
+    return { all, products, inputs: config.hiddenSize, working };
+  });
+  const stored = sum(layers.map((layer) => layer[mode]));
+  return FLOAT_BYTES * tokens * (stored + Math.max(...layers.map(({ working }) => working)));
 }
 
 /** Chooses the mode that stores the most activations and still fits in memory. */
@@ -63,10 +69,18 @@ export function chooseCheckpointing(
   return activationBytes(model, size, "products") <= available ? "products" : "inputs";
 }
 
-/** The sampler's memory with a KV cache of this many tokens. It assumes float32, which evaluation samples in. */
-export function samplerBytes(model: ModelLayout, tokens: number): number {
-  const { numLayers, numKvHeads, headDim } = model.config;
-  return FLOAT_BYTES * (frozenWeights(model) + tokens * 2 * numLayers * numKvHeads * headDim);
+/** The sampler's memory with this many tokens and sequences cached. It assumes float32, which evaluation samples in. */
+export function samplerBytes(model: ModelLayout, tokens: number, sequences = 0): number {
+  return FLOAT_BYTES * frozenWeights(model) + cacheBytes(model, tokens, sequences);
+}
+
+/** Recurrent states that no current request needs, of which the sampler keeps the newest. */
+export const SPARE_STATES = 8;
+
+/** A sequence has a recurrent state after its context and one after its reply, and being decoded copies them. */
+function cacheBytes({ config }: ModelLayout, tokens: number, sequences: number): number {
+  const states = SPARE_STATES + 3 * sequences;
+  return FLOAT_BYTES * (tokens * sum(cacheSizes(config, "perToken")) + states * sum(cacheSizes(config, "perSequence")));
 }
 
 /** Whether memory is too tight for the sampler and the trainer together, so that each is reloaded every step. */

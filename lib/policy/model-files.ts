@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../schemas/errors.ts";
 import type { RunPlan } from "../../schemas/run.ts";
+import { findBaseTensors } from "../engine/model/checkpoint-layout.ts";
 import { type ModelConfig, readModelConfig } from "../engine/model/config.ts";
-import { baseTensors } from "../engine/model/parameters.ts";
-import { findTensor, hashFile, indexTensors, shardNames } from "../engine/model/safetensors.ts";
+import { hashFile, indexTensors, shardNames } from "../engine/model/safetensors.ts";
 import { decodeText } from "../util/decode.ts";
 import { tryParseJson } from "../util/json.ts";
 import { ChatFormat, type ChatSettings } from "./chat-format.ts";
@@ -93,8 +93,7 @@ export const weightsFileOf = (files: ModelFiles): string => files["model.safeten
 
 /** Checks that the shards hold every tensor that the config implies. It reads only their headers. */
 export function assertWeightsMatch(files: ModelFiles, name: string): void {
-  const index = indexTensors(weightShardsOf(files));
-  for (const spec of baseTensors(modelConfigOf(files, name))) findTensor(index, spec);
+  findBaseTensors(indexTensors(weightShardsOf(files)), modelConfigOf(files, name));
 }
 
 export function chatFormatOf(files: ModelFiles, settings?: ChatSettings): ChatFormat {

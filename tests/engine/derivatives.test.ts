@@ -1,7 +1,7 @@
 import { range, sum } from "es-toolkit/math";
 import { describe, expect, test } from "vitest";
 import { attention } from "../../lib/engine/graph/attention.ts";
-import { backpropagate, derivatives } from "../../lib/engine/graph/autograd.ts";
+import { backpropagate, checkpointed, derivatives } from "../../lib/engine/graph/autograd.ts";
 import * as op from "../../lib/engine/graph/ops.ts";
 import { input, operator, type Value } from "../../lib/engine/graph/ops.ts";
 import { compile, type Feed, int32Feed } from "../../lib/engine/graph/program.ts";
@@ -61,6 +61,9 @@ const CASES: Record<op.Primitive, Case[]> = {
   subtract: on(op.subtract, ...BROADCASTS),
   multiply: [...on(op.multiply, ...BROADCASTS), ...on((x) => op.multiply(x, op.exp(x)), "3?x4")],
   exp: on(op.exp, "3?x4"),
+  sigmoid: on(op.sigmoid, "3?x4"),
+  softplus: on(op.softplus, "3?x4"),
+  custom: on((...operands) => checkpointed(operands, ([x, y]) => op.multiply(op.cumulativeSum(x, 1), y)), "3?x4 4"),
   clamp: on((x) => op.clamp(x, 1), "5?x4"),
   swiglu: on(op.swiglu, "5?x4 5?x4"),
   softmax: on(op.softmax, "3?x5", "2x3?x4?"),

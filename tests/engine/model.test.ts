@@ -5,6 +5,7 @@ import { readModelConfig } from "../../lib/engine/model/config.ts";
 import { baseTensors, splitFlat } from "../../lib/engine/model/parameters.ts";
 import { encodeSafetensors, readFlatTensors } from "../../lib/engine/model/safetensors.ts";
 import { InputError } from "../../schemas/errors.ts";
+import { SMALL_CONFIGS } from "../../scripts/bench/small-configs.ts";
 import { SMALL_CONFIG, smallModel } from "../support/models.ts";
 
 const { model, weights, weightsFile, folder } = smallModel();
@@ -69,9 +70,17 @@ test("a tensor with fewer bytes than its shape needs is not padded with zeros", 
 });
 
 test.each([
-  [{ model_type: "qwen3_moe" }, "qwen3_moe"],
+  [{ model_type: "mixtral" }, "mixtral"],
+  [{ model_type: "qwen3_moe" }, "num_experts"],
+  [
+    { model_type: "qwen3_moe", num_experts: 2, num_experts_per_tok: 3, moe_intermediate_size: 4 },
+    "3 of only 2 experts",
+  ],
+  [{ model_type: "qwen3_5_text" }, "linear_num_key_heads"],
+  [{ ...SMALL_CONFIGS.qwen3_5, quantization_config: { quant_method: "fp8" } }, "quantized"],
+  [{ intermediate_size: undefined }, "intermediate_size"],
   [{ model_type: undefined }, "unnamed"],
-  [{ model_type: "constructor" }, "Use a dense Llama, Qwen2 or Qwen3 model"],
+  [{ model_type: "constructor" }, "Use a Llama, Qwen2, Qwen3 or Qwen3.5 model"],
   [{ hidden_size: undefined }, "hidden_size"],
   [{ hidden_act: "gelu" }, "gelu"],
   [{ rope_scaling: { rope_type: "yarn", factor: 4 } }, "yarn"],

@@ -8,6 +8,7 @@ import { withSystemPrompt } from "../../agent/system-prompt.ts";
 import { listedTools, searchCall } from "../../agent/tool.ts";
 import { openBackend } from "../../backends/open.ts";
 import { loadPolicyOutline } from "../../backends/policy.ts";
+import { textConfigOf } from "../../engine/model/config.ts";
 import type { ChatFormat } from "../../policy/chat-format.ts";
 import { readModelJson } from "../../policy/model-files.ts";
 import { loraOf } from "../../policy/resolve.ts";
@@ -93,7 +94,7 @@ export async function exportModel(
       await backend.exportAdapter(trained.checkpoint, folder, { name: baseName(run), revision: run.plan.policyCommit });
     else {
       await exportMerged?.(trained.checkpoint, join(folder, "model.safetensors"));
-      const config = readModelJson(base["config.json"]);
+      const config = textConfigOf(readModelJson(base["config.json"]));
       // transformers 5 reads `dtype`, and transformers 4 reads `torch_dtype`.
       files["config.json"] = formatJson({ ...config, dtype: "float32", torch_dtype: "float32" });
     }

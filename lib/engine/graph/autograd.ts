@@ -21,6 +21,7 @@ import {
   transpose,
   unary,
   type Value,
+  withDerivative,
   zeros,
 } from "./ops.ts";
 import { postOrder } from "./walk.ts";
@@ -50,6 +51,10 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
     unbroadcast(multiply(gradient, left), right),
   ],
   exp: (gradient, _operands, _options, result) => [multiply(gradient, result)],
+  sigmoid: (gradient, _operands, _options, result) => [
+    multiply(gradient, multiply(result, subtract(scalar(1), result))),
+  ],
+  softplus: (gradient, [x]) => [multiply(gradient, unary("Sigmoid", x))],
   clamp: (gradient, [x], { limit }) => {
     const outside = operator("Greater", [unary("Abs", x), scalar(limit)], x.shape, {}, "bool");
     return [operator("Where", [outside, scalar(0), gradient], x.shape, {}, "float32")];
@@ -77,6 +82,7 @@ export const derivatives: { [P in Primitive]: Rule<P> } = {
       : matmul(left, gradient, { transposeLeft: !transposeLeft, scale }),
   ],
   linearMap: (gradient, _operands, { adjoint }) => [adjoint(gradient)],
+  custom: (gradient, operands, { derivative }) => derivative(gradient, operands),
   reshape: (gradient, [x]) => [reshape(gradient, x.shape)],
   transpose: (gradient, _operands, { order }) => {
     const inverse = order.map((_, axis) => order.indexOf(axis));
@@ -153,5 +159,17 @@ export function backpropagate(
     const gradient = gradients.get(parameter);
     if (!gradient) throw new Error("The loss does not reach a parameter through differentiable operations.");
     return gradient;
+  });
+}
+
+/**
+ * Computes `build` from the operands, and stores none of its inner values. The backward pass builds it again, once the
+ * result's gradient exists.
+ */
+export function checkpointed(operands: readonly Value[], build: (operands: readonly Value[]) => Value): Value {
+  return withDerivative(operands, build(operands), (gradient, stored) => {
+    const nothing = multiply(slice(shapeOf(gradient), 0, 0, 1), integers([0]));
+    const delayed = stored.map((x) => operator("Reshape", [x, add(shapeOf(x), nothing)], x.shape));
+    return backpropagate(build(delayed), gradient, delayed);
   });
 }

@@ -19,21 +19,14 @@ import {
   transpose,
   type Value,
 } from "./ops.ts";
+import { bodiesOf, inputsOf, isJustInTime, scopesOf } from "./scopes.ts";
 import { postOrder } from "./walk.ts";
 
 const { ModelProto, AttributeProto, TensorProto } = protos.onnx;
 const { AttributeType } = AttributeProto;
 const CONTRIB = "com.microsoft";
 
-function bodiesOf({ node }: Value): Subgraph[] {
-  const attributes = node.kind === "operator" ? Object.values(node.attributes) : [];
-  return attributes.filter((attribute) => typeof attribute === "object" && "outputs" in attribute);
-}
-
-const inputsOf = ({ node }: Value): readonly Value[] => (node.kind === "operator" ? node.inputs : []);
 const dependenciesOf = (x: Value): Value[] => [...inputsOf(x), ...bodiesOf(x).flatMap(({ outputs }) => outputs)];
-
-const isJustInTime = ({ node }: Value): boolean => node.kind === "operator" && node.justInTime === true;
 
 /** Lists every value that the outputs depend on, loop bodies included. */
 export const reachableValues = (outputs: Record<string, Value>): Value[] =>
@@ -44,17 +37,14 @@ class Encoder {
   readonly initializers: Onnx.ITensorProto[] = [];
   weightsFolder: string | undefined;
   private readonly ids = new Map<Node, number>();
-  /** Nodes that depend on a loop's state, and so belong in its body. */
-  private readonly inner = new Set<Node>();
+  /** Nodes that depend on a loop's state, each with the body that it belongs in. */
+  private readonly inner: Map<Node, Subgraph>;
+  private bodies = 0;
   private readonly emitted = new Set<Node>();
   private readonly resultNames = new Map<Node, string>();
 
   constructor(values: readonly Value[]) {
-    for (const { node } of values.flatMap(bodiesOf).flatMap(({ inputs }) => inputs)) this.inner.add(node);
-    for (const value of values)
-      if (inputsOf(value).some(({ node }) => this.inner.has(node))) this.inner.add(value.node);
-    for (const value of values.toReversed().filter(({ node }) => this.inner.has(node)))
-      for (const { node } of inputsOf(value).filter(isJustInTime)) this.inner.add(node);
+    this.inner = scopesOf(values);
   }
 
   private name({ node, output }: Pick<Value, "node" | "output">): string {
@@ -75,9 +65,10 @@ class Encoder {
     if (typeof value === "string") return { name, type: AttributeType.STRING, s: Buffer.from(value) };
     if ("float" in value) return { name, type: AttributeType.FLOAT, f: value.float };
     if (!("outputs" in value)) return { name, type: AttributeType.INTS, ints: [...value] };
-    const results = Object.fromEntries(value.outputs.map((output, index) => [`next${index}`, output]));
+    const prefix = `next${this.bodies++}_`;
+    const results = Object.fromEntries(value.outputs.map((output, index) => [prefix + index, output]));
     const input = value.inputs.map((state) => this.describe(this.name(state), state));
-    return { name, type: AttributeType.GRAPH, g: { ...this.graph(results, true), input } };
+    return { name, type: AttributeType.GRAPH, g: { ...this.graph(results, value), input } };
   }
 
   private emit(value: Value, nodes: Onnx.INodeProto[]): void {
@@ -107,31 +98,31 @@ class Encoder {
     } else if (!this.inner.has(node)) this.inputs.push(this.describe(name, value));
   }
 
-  graph(outputs: Record<string, Value>, isBody: boolean): Onnx.IGraphProto {
+  graph(outputs: Record<string, Value>, body?: Subgraph): Onnx.IGraphProto {
     const node: Onnx.INodeProto[] = [];
     const named = Object.entries(outputs);
     // An operator that is named after its graph output writes straight into it, whereas an Identity would copy.
     for (const [name, { node: producer }] of named) {
-      const free = !this.ids.has(producer) && this.inner.has(producer) === isBody;
+      const free = !this.ids.has(producer) && this.inner.get(producer) === body;
       if (free && producer.kind === "operator" && producer.outputCount === 1) this.resultNames.set(producer, name);
     }
     const unemitted = (value: Value): readonly Value[] => (this.emitted.has(value.node) ? [] : dependenciesOf(value));
     // onnxruntime computes a node's inputs from the one listed last in the model, so those listed first run last.
     for (const value of partition(postOrder(Object.values(outputs), unemitted), isJustInTime).flat()) {
-      if (this.emitted.has(value.node) || this.inner.has(value.node) !== isBody) continue;
+      if (this.emitted.has(value.node) || this.inner.get(value.node) !== body) continue;
       this.emitted.add(value.node);
       this.emit(value, node);
     }
     for (const [name, value] of named) {
       if (this.name(value) !== name) node.push({ opType: "Identity", input: [this.name(value)], output: [name] });
     }
-    return { name: isBody ? "body" : "main", node, output: named.map(([name, value]) => this.describe(name, value)) };
+    return { name: body ? "body" : "main", node, output: named.map(([name, value]) => this.describe(name, value)) };
   }
 }
 
 export function encodeModel(outputs: Record<string, Value>): { bytes: Uint8Array; weightsFolder: string | undefined } {
   const encoder = new Encoder(reachableValues(outputs));
-  const graph = { ...encoder.graph(outputs, false), input: encoder.inputs, initializer: encoder.initializers };
+  const graph = { ...encoder.graph(outputs), input: encoder.inputs, initializer: encoder.initializers };
   const opsetImport = [{ version: 21 }, { domain: CONTRIB, version: 1 }];
   const bytes = ModelProto.encode({ irVersion: 10, opsetImport, graph }).finish();
   return { bytes, weightsFolder: encoder.weightsFolder };

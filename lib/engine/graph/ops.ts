@@ -1,6 +1,6 @@
 // The graph builder: values, plain ONNX operators, the differentiable primitives and loops.
 // A graph is an expression: values point at the nodes that make them, and only what an output needs is emitted.
-import { range, sum } from "es-toolkit/math";
+import { sum } from "es-toolkit/math";
 
 /** The code of each element type in ONNX. */
 export const DATA_TYPES = { float32: 1, uint8: 2, int8: 3, int32: 6, int64: 7, bool: 9, float16: 10, bfloat16: 16 };
@@ -99,6 +99,12 @@ export function justInTime(x: Value): Value {
   return x.node.kind === "operator" ? { ...x, node: { ...x.node, justInTime: true } } : x;
 }
 
+/** The outputs of an operator that has several. */
+export function outputsOf({ node: single }: Value, outputs: readonly Pick<Value, "shape" | "type">[]): Value[] {
+  const node = { ...single, outputCount: outputs.length };
+  return outputs.map(({ shape, type }, output) => ({ node, output, type, shape }));
+}
+
 export const unary = (op: string, x: Value): Value => operator(op, [x], x.shape);
 
 /** The softmax over the last axis. */
@@ -120,8 +126,7 @@ export function concat(parts: readonly Value[], axis: number): Value {
 /** Cuts an axis into `count` parts, whose lengths `sizes` holds. */
 export function split(x: Value, sizes: Value, count: number, axis: number): Value[] {
   const part = operator("Split", [x, sizes], x.shape.with(axis, null), { axis });
-  const node = { ...part.node, outputCount: count };
-  return range(count).map((output) => ({ ...part, node, output }));
+  return outputsOf(part, Array(count).fill(part));
 }
 
 export function gather(x: Value, indexes: Value, axis: number): Value {
@@ -140,7 +145,7 @@ export function zeros(shape: Shape, sizes = integers(shape as number[])): Value 
 
 type None = Record<string, never>;
 
-/** The rotation at each token's position. Each table is [tokens, headDim / 2]. */
+/** The rotation at each token's position. Each table is [tokens, pairs of a head's channels that rotate]. */
 export interface RopeTables {
   cos: Value;
   sin: Value;
@@ -172,12 +177,17 @@ export interface SavedAttention {
   probabilities: Value[];
 }
 
+/** Maps a result's gradient to the gradient of each operand. */
+export type Derivative = (gradient: Value, operands: readonly Value[]) => Value[];
+
 /** The differentiable operations. Each needs a rule in autograd.ts, or the project does not compile. */
 export interface PrimitiveOptions {
   add: None;
   subtract: None;
   multiply: None;
   exp: None;
+  sigmoid: None;
+  softplus: None;
   clamp: { limit: number };
   swiglu: { sigmoid: Value; silu: Value };
   softmax: None;
@@ -185,6 +195,7 @@ export interface PrimitiveOptions {
   sumOver: None;
   matmul: { transposeLeft: boolean; transposeRight: boolean; scale: number };
   linearMap: { adjoint: (gradient: Value) => Value };
+  custom: { derivative: Derivative };
   reshape: None;
   transpose: { order: readonly number[] };
   gatherRows: { rows: Value };
@@ -235,6 +246,9 @@ export function exp(x: Value): Value {
   return withGradFn("exp", [x], {}, unary("Exp", x));
 }
 
+export const sigmoid = (x: Value): Value => withGradFn("sigmoid", [x], {}, unary("Sigmoid", x));
+export const softplus = (x: Value): Value => withGradFn("softplus", [x], {}, unary("Softplus", x));
+
 /** Keeps x within ±limit. */
 export function clamp(x: Value, limit: number): Value {
   return withGradFn("clamp", [x], { limit }, operator("Clip", [x, scalar(-limit), scalar(limit)], x.shape));
@@ -280,6 +294,17 @@ export function linearMap(x: Value, result: Value, adjoint: (gradient: Value) =>
   return withGradFn("linearMap", [x], { adjoint }, result);
 }
 
+/** Declares `result` a function of the operands, for a composite whose derivative is written beside it. */
+export function withDerivative(operands: readonly Value[], result: Value, derivative: Derivative): Value {
+  return withGradFn("custom", operands, { derivative }, result);
+}
+
+export function cumulativeSum(x: Value, axis: number): Value {
+  const summed = (terms: Value, reverse: number): Value =>
+    operator("CumSum", [terms, integers([axis])], x.shape, { reverse });
+  return linearMap(x, summed(x, 0), (gradient) => summed(gradient, 1));
+}
+
 /** In `shape`, the last null is inferred, and an earlier null keeps the size of the same axis. */
 export function reshape(x: Value, shape: Shape): Value {
   const sizes = shape.map((size, axis) => size ?? (axis === shape.lastIndexOf(null) ? -1 : 0));
@@ -308,12 +333,17 @@ export function rmsNorm(x: Value, weight: Value, epsilon: number): Value {
   return { ...withGradFn("rmsNorm", [x, weight], { epsilon }, normed), recompute: () => rmsNorm(x, weight, epsilon) };
 }
 
-/** Applies rotary position embedding to x [tokens, heads × headDim], rotating each head in halves. */
+/** Applies rotary position embedding to x [tokens, heads × headDim], rotating each head's first channels in halves. */
 export function applyRope(x: Value, angles: RopeTables, heads: number): Value {
   const batched = reshape(x, [1, ...x.shape]);
   // The tables already hold one row for each token, so the operator's position offset is 0.
   const inputs = [batched, integers([0]), angles.cos, angles.sin];
-  const rotated = operator("com.microsoft.RotaryEmbedding", inputs, batched.shape, { num_heads: heads });
+  const rotating = 2 * (angles.cos.shape[1] as number);
+  const attributes = {
+    num_heads: heads,
+    ...(rotating * heads < (x.shape[1] as number) && { rotary_embedding_dim: rotating }),
+  };
+  const rotated = operator("com.microsoft.RotaryEmbedding", inputs, batched.shape, attributes);
   return withGradFn("applyRope", [x], { angles, heads }, reshape(rotated, x.shape));
 }
 
@@ -321,6 +351,8 @@ export interface LoopIteration {
   state: Value[];
   /** A boolean scalar. False ends the loop early. */
   keepGoing?: Value;
+  /** Values of one shape in every iteration. The loop returns each, stacked along a new first axis, after its state. */
+  collected?: Value[];
 }
 
 /** Runs `body` up to `count` times inside the graph, so that its temporaries exist for one iteration at a time. */
@@ -332,9 +364,9 @@ export function loop(
   const iteration = input("iteration", [], "int64");
   const going = input("going", [], "bool");
   const state = initial.map(({ shape, type }) => input("state", shape, type));
-  const { state: next, keepGoing = going } = body(iteration, state);
+  const { state: next, keepGoing = going, collected = [] } = body(iteration, state);
   const inputs = [count, cast(scalar(1), "bool"), ...initial];
-  const attributes = { body: { inputs: [iteration, going, ...state], outputs: [keepGoing, ...next] } };
-  const node: Operator = { kind: "operator", op: "Loop", inputs, attributes, outputCount: initial.length };
-  return initial.map(({ shape, type }, output) => ({ node, output, type, shape }));
+  const attributes = { body: { inputs: [iteration, going, ...state], outputs: [keepGoing, ...next, ...collected] } };
+  const stacked = collected.map(({ shape, type }) => ({ shape: [null, ...shape], type }));
+  return outputsOf(operator("Loop", inputs, [], attributes), [...initial, ...stacked]);
 }

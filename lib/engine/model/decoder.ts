@@ -1,33 +1,21 @@
 // The one decoder of every model family. Tokens are a flat list, [tokens, hiddenSize], with no batch axis and no
-// padding. Which token sees which is left to `attend`, so training and sampling differ in that alone.
+// padding. Which token sees which is left to `TokenMixing`, so training and sampling differ in that alone.
 
 import { range } from "es-toolkit/math";
-import {
-  add,
-  applyRope,
-  gatherRows,
-  type RopeTables,
-  reshape,
-  rmsNorm,
-  swiglu,
-  unary,
-  type Value,
-} from "../graph/ops.ts";
+import { add, gatherRows, type RopeTables, rmsNorm, scalar, unary, type Value } from "../graph/ops.ts";
 import type { Feed } from "../graph/program.ts";
 import type { ModelConfig } from "./config.ts";
-import type { Model } from "./parameters.ts";
+import type { Scope, TokenMixing } from "./layers/block.ts";
+import { BLOCK_NORMS, blocksOf, countBlocks } from "./layers/layers.ts";
+import { layerPath, type Model } from "./parameters.ts";
 import type { GraphWeights } from "./weights.ts";
-
-/** The shapes are those of `attention` in graph/attention.ts. */
-export type AttentionFn = (operands: [queries: Value, keys: Value, values: Value], layer: number) => Value;
 
 /** The mask adds this to the score of a hidden key. It is finite, so that padding cannot turn into NaN. */
 export const MASK_VALUE = -1e30;
 
-interface DecoderInputs extends Omit<RopeTables, "negatedSin"> {
+interface DecoderInputs extends Omit<RopeTables, "negatedSin">, TokenMixing {
   /** The tokens whose final hidden states are wanted. */
   rows: Value;
-  attend: AttentionFn;
 }
 
 /** One stage from token ids to hidden states: the embedding, a layer or the final norm. */
@@ -38,38 +26,49 @@ export interface DecoderStage {
 }
 
 export function decoderStages(
-  { config }: Model,
+  { config, lora }: Model,
   weights: GraphWeights,
-  { cos, sin, rows, attend }: DecoderInputs,
+  { cos, sin, rows, ...mixing }: DecoderInputs,
 ): DecoderStage[] {
-  const norm = (x: Value, path: string): Value => rmsNorm(x, weights.tensor(`${path}.weight`), config.rmsNormEps);
   const angles: RopeTables = { cos, sin, negatedSin: unary("Neg", sin) };
-
-  const linear = (x: Value, path: string, ...names: string[]): Value[] =>
-    weights.linear(
-      x,
-      names.map((name) => `${path}.${name}_proj`),
-    );
-
-  function attention(x: Value, path: string, layer: number): Value {
-    const withRope = (projected: Value, name: "q" | "k", heads: number): Value => {
-      if (!config.qkNorm) return applyRope(projected, angles, heads);
-      const normed = norm(reshape(projected, [null, config.headDim]), `${path}.${name}_norm`);
-      return applyRope(reshape(normed, projected.shape), angles, heads);
-    };
-    const [queries, keys, values] = linear(x, path, "q", "k", "v");
-    return attend([withRope(queries, "q", config.numHeads), withRope(keys, "k", config.numKvHeads), values], layer);
+  function norm(x: Value, path: string): Value {
+    const weight = weights.tensor(`${path}.weight`);
+    return rmsNorm(x, config.zeroCenteredNorms ? add(weight, scalar(1)) : weight, config.rmsNormEps);
   }
 
+  function scopeOf(prefix: string, index: number, wanted: Scope["wanted"]): Scope {
+    return {
+      ...mixing,
+      index,
+      angles,
+      wanted,
+      loraScale: lora ? lora.alpha / lora.rank : 0,
+      tensor: (name) => weights.tensor(prefix + name),
+      trainable: (name) => weights.trainable.get(prefix + name),
+      rows: (name, indexes) => weights.rows(prefix + name, indexes),
+      linear: (x, ...paths) =>
+        weights.linear(
+          x,
+          paths.map((path) => prefix + path),
+        ),
+      norm: (x, path) => norm(x, prefix + path),
+    };
+  }
+
+  // Past the last mixer, a token matters only if its logits are wanted. But routing replay records and gives every
+  // token's experts, so a last layer that has experts keeps all tokens.
+  const dropsEarly = !config.layers[config.numLayers - 1].includes("experts");
+
   function layerStage(layer: number): DecoderStage {
-    const path = `model.layers.${layer}`;
-    // Past the last attention, a token matters only if its logits are wanted.
-    const wantedRows = (x: Value): Value => (layer === config.numLayers - 1 ? gatherRows(x, rows) : x);
+    const path = layerPath(layer);
+    const wanted = (x: Value): Value => (dropsEarly && layer === config.numLayers - 1 ? gatherRows(x, rows) : x);
+    const [mixer, feedForward] = blocksOf(config, layer).map((block, half) => {
+      const scope = scopeOf(`${path}.${block.module}.`, countBlocks(config, config.layers[layer][half], layer), wanted);
+      return (x: Value): Value => block.apply(norm(x, `${path}.${BLOCK_NORMS[half]}`), scope);
+    });
     function apply(residual: Value): Value {
-      const attended = attention(norm(residual, `${path}.input_layernorm`), `${path}.self_attn`, layer);
-      const x = add(wantedRows(residual), linear(wantedRows(attended), `${path}.self_attn`, "o")[0]);
-      const [gate, up] = linear(norm(x, `${path}.post_attention_layernorm`), `${path}.mlp`, "gate", "up");
-      return add(x, linear(swiglu(gate, up), `${path}.mlp`, "down")[0]);
+      const x = add(wanted(residual), mixer(residual));
+      return add(x, feedForward(x));
     }
     return { path, apply };
   }
@@ -77,14 +76,14 @@ export function decoderStages(
   return [
     { path: "model.embed_tokens", apply: (tokens) => weights.rows("model.embed_tokens.weight", tokens) },
     ...range(config.numLayers).map(layerStage),
-    { path: "model.norm", apply: (x) => norm(x, "model.norm") },
+    { path: "model.norm", apply: (x) => norm(dropsEarly ? x : gatherRows(x, rows), "model.norm") },
   ];
 }
 
 export const runStages = (stages: readonly DecoderStage[], tokens: Value): Value =>
   stages.reduce((x, { apply }) => apply(x), tokens);
 
-/** `leading` is the shape of the positions; a last axis of headDim / 2 is added. */
+/** `leading` is the shape of the positions; a last axis of the pairs that rotate is added. */
 export function ropeFeeds(
   { ropeInvFreq }: ModelConfig,
   positions: readonly number[],

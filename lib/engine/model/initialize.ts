@@ -1,4 +1,5 @@
 import { randomStream } from "../../util/random.ts";
+import { findBaseTensors, readParts } from "./checkpoint-layout.ts";
 import {
   countParameters,
   type Lora,
@@ -8,7 +9,7 @@ import {
   trainableTensors,
   VALUE_HEAD,
 } from "./parameters.ts";
-import { readFlatTensors } from "./safetensors.ts";
+import { indexTensors } from "./safetensors.ts";
 
 /** Adapters and the value head start as a no-op and norms as 1; other matrices are uniform within ±1/√inputs. */
 export function randomWeights(model: ModelLayout, seed: number): Float32Array {
@@ -16,9 +17,9 @@ export function randomWeights(model: ModelLayout, seed: number): Float32Array {
   const flat = new Float32Array(countParameters(specs));
   for (const { name, shape, data } of splitFlat(specs, flat)) {
     if (name.endsWith("norm.weight")) data.fill(1);
-    else if (shape.length === 2 && !name.includes("lora_B") && name !== VALUE_HEAD) {
+    else if (shape.length > 1 && !name.includes("lora_B") && name !== VALUE_HEAD) {
       const random = randomStream(seed, "initialize", name);
-      const bound = 1 / Math.sqrt(shape[1]);
+      const bound = 1 / Math.sqrt(shape[shape.length - 1]);
       for (let index = 0; index < data.length; index++) data[index] = (2 * random() - 1) * bound;
     }
   }
@@ -32,7 +33,10 @@ export type UntrainedModel = Model | (ModelLayout & { lora: Lora });
 export function startingWeights(model: UntrainedModel, seed: number): Float32Array {
   const weights = randomWeights(model, seed);
   if (model.lora || !("weightsFile" in model)) return weights;
-  const pretrained = trainableTensors(model).filter(({ name }) => name !== VALUE_HEAD);
-  weights.set(readFlatTensors(model.weightsFile, pretrained));
+  const pretrained = findBaseTensors(indexTensors([model.weightsFile]), model.config);
+  for (const { name, data } of splitFlat(trainableTensors(model), weights)) {
+    const parts = pretrained.get(name);
+    if (parts) data.set(readParts(parts));
+  }
   return weights;
 }

@@ -2,11 +2,10 @@
 import { range, sum } from "es-toolkit/math";
 import type { Settings } from "../../../schemas/settings.ts";
 import type { ModelConfig } from "./config.ts";
+import { type Projection, type TensorSpec, weight } from "./layers/block.ts";
+import { BLOCK_NORMS, blocksOf } from "./layers/layers.ts";
 
-export interface TensorSpec {
-  name: string;
-  shape: number[];
-}
+export type { TensorSpec };
 
 /** The backward pass stops below the lowest layer that has adapters. */
 export type Lora = Settings["lora"];
@@ -35,40 +34,38 @@ export const numLogitsOf = ({ config, valueHead }: Model): number => (valueHead 
 export const numel = ({ shape }: TensorSpec): number => shape.reduce((total, size) => total * size, 1);
 export const countParameters = (specs: readonly TensorSpec[]): number => sum(specs.map(numel));
 
-type Projection = [path: string, outputs: number, inputs: number, bias: boolean];
+export const layerPath = (layer: number): string => `model.layers.${layer}`;
 
-function projections({ hiddenSize, intermediateSize, numHeads, numKvHeads, headDim, bias }: ModelConfig): Projection[] {
-  return [
-    ["self_attn.q_proj", numHeads * headDim, hiddenSize, bias.queryKeyValue],
-    ["self_attn.k_proj", numKvHeads * headDim, hiddenSize, bias.queryKeyValue],
-    ["self_attn.v_proj", numKvHeads * headDim, hiddenSize, bias.queryKeyValue],
-    ["self_attn.o_proj", hiddenSize, numHeads * headDim, bias.output],
-    ["mlp.gate_proj", intermediateSize, hiddenSize, bias.mlp],
-    ["mlp.up_proj", intermediateSize, hiddenSize, bias.mlp],
-    ["mlp.down_proj", hiddenSize, intermediateSize, bias.mlp],
-  ];
+function projectionsOf(config: ModelConfig, layer: number): Projection[] {
+  return blocksOf(config, layer).flatMap(({ module, projections }) =>
+    projections.map((projection) => ({ ...projection, path: `${layerPath(layer)}.${module}.${projection.path}` })),
+  );
 }
 
-const weight = (path: string, ...shape: number[]): TensorSpec => ({ name: `${path}.weight`, shape });
+/** A stack of experts is a bare parameter, so its name has no `.weight`. */
+export function matrixOf({ path, outputs, inputs, experts }: Projection): TensorSpec {
+  return experts ? { name: path, shape: [experts, outputs, inputs] } : weight(path, outputs, inputs);
+}
 
-function inEachLayer(layers: readonly number[], specs: readonly TensorSpec[]): TensorSpec[] {
-  return layers.flatMap((layer) => specs.map(({ name, shape }) => ({ name: `model.layers.${layer}.${name}`, shape })));
+function layerTensors(config: ModelConfig, layer: number): TensorSpec[] {
+  const path = layerPath(layer);
+  return [
+    ...blocksOf(config, layer).flatMap(({ module, tensors }, half) => [
+      weight(`${path}.${BLOCK_NORMS[half]}`, config.hiddenSize),
+      ...tensors.map(({ name, shape }) => ({ name: `${path}.${module}.${name}`, shape })),
+    ]),
+    ...projectionsOf(config, layer).flatMap((projection) => [
+      matrixOf(projection),
+      ...(projection.bias ? [{ name: `${projection.path}.bias`, shape: [projection.outputs] }] : []),
+    ]),
+  ];
 }
 
 export function baseTensors(config: ModelConfig): TensorSpec[] {
-  const { vocabSize, hiddenSize, headDim } = config;
-  const layerTensors = [
-    weight("input_layernorm", hiddenSize),
-    ...(config.qkNorm ? [weight("self_attn.q_norm", headDim), weight("self_attn.k_norm", headDim)] : []),
-    weight("post_attention_layernorm", hiddenSize),
-    ...projections(config).flatMap(([path, outputs, inputs, bias]) => [
-      weight(path, outputs, inputs),
-      ...(bias ? [{ name: `${path}.bias`, shape: [outputs] }] : []),
-    ]),
-  ];
+  const { vocabSize, hiddenSize } = config;
   return [
     weight("model.embed_tokens", vocabSize, hiddenSize),
-    ...inEachLayer(range(config.numLayers), layerTensors),
+    ...range(config.numLayers).flatMap((layer) => layerTensors(config, layer)),
     weight("model.norm", hiddenSize),
     ...(config.tieWordEmbeddings ? [] : [weight("lm_head", vocabSize, hiddenSize)]),
   ];
@@ -78,17 +75,23 @@ export function adaptedLayers({ numLayers }: ModelConfig, lora: Lora): number[] 
   return range(numLayers).slice(-(lora.layers ?? numLayers));
 }
 
-function adapterTensors(config: ModelConfig, lora: Lora): TensorSpec[] {
-  const layerTensors = projections(config).flatMap(([path, outputs, inputs]) => [
-    weight(`${path}.lora_A`, lora.rank, inputs),
-    weight(`${path}.lora_B`, outputs, lora.rank),
-  ]);
-  return inEachLayer(adaptedLayers(config, lora), layerTensors);
+export const adaptedProjections = (config: ModelConfig, lora: Lora): Projection[] =>
+  adaptedLayers(config, lora).flatMap((layer) => projectionsOf(config, layer));
+
+/** Each expert has an adapter of its own. */
+export function adapterOf(
+  { path, outputs, inputs, experts }: Projection,
+  rank: number,
+): [a: TensorSpec, b: TensorSpec] {
+  const stack = experts ? [experts] : [];
+  return [weight(`${path}.lora_A`, ...stack, rank, inputs), weight(`${path}.lora_B`, ...stack, outputs, rank)];
 }
 
 /** Lists the trainable tensors in their order in the flat vectors of weights, gradients and optimizer moments. */
 export function trainableTensors({ config, lora, valueHead }: ModelLayout): TensorSpec[] {
-  const specs = lora ? adapterTensors(config, lora) : baseTensors(config);
+  const specs = lora
+    ? adaptedProjections(config, lora).flatMap((each) => adapterOf(each, lora.rank))
+    : baseTensors(config);
   if (!valueHead) return specs;
   const body = specs.filter(({ name }) => name !== "lm_head.weight");
   return [...body, { name: VALUE_HEAD, shape: [2, config.hiddenSize] }];

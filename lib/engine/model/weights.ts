@@ -2,6 +2,7 @@
 // how those are stored. Trainable tensors are slices of the flat input `weights`. Frozen ones are mapped from the model's
 // own files, in the type that they have there, and a matrix is widened to float32 for one product at a time.
 
+import { memoize } from "es-toolkit/function";
 import { range, sum } from "es-toolkit/math";
 import {
   add,
@@ -18,8 +19,11 @@ import {
   slice,
   type Value,
 } from "../graph/ops.ts";
-import { baseTensors, type Model, numel, trainableTensors, VALUE_HEAD } from "./parameters.ts";
-import { ELEMENT_TYPES, findTensor, indexTensors, type StoredTensor } from "./safetensors.ts";
+import { findBaseTensors } from "./checkpoint-layout.ts";
+import type { ExpertsConfig } from "./config.ts";
+import { type Model, numel, trainableTensors, VALUE_HEAD } from "./parameters.ts";
+import { ELEMENT_TYPES, indexTensors, type StoredTensor } from "./safetensors.ts";
+import { separateExperts } from "./separate-experts.ts";
 
 /** Every result is float32 and differentiable. */
 export interface GraphWeights {
@@ -27,7 +31,7 @@ export interface GraphWeights {
   trainable: Map<string, Value>;
   /** A whole tensor. It is for small ones, such as norms, since a frozen one is widened for the whole run. */
   tensor(name: string): Value;
-  /** Entries of a tensor's first axis: an embedding's rows, or some experts of a stack. */
+  /** Entries of a tensor's first axis: an embedding's rows, or by a scalar index one expert of a stack. */
   rows(name: string, indexes: Value): Value;
   /** Multiplies x by the transpose of the named matrix. */
   project(x: Value, name: string): Value;
@@ -94,26 +98,30 @@ function trainableValues(model: Model): Map<string, Value> {
   return trainable;
 }
 
-function frozenTensors({ config, lora, weightsFile }: Model): Map<string, StoredTensor> {
-  if (!lora) return new Map();
-  const index = indexTensors([weightsFile]);
-  return new Map(baseTensors(config).map((spec) => [spec.name, findTensor(index, spec)]));
-}
-
 export function graphWeightsOf(model: Model, product: FrozenProduct = exactProduct): GraphWeights {
   const { lora } = model;
-  const [trainable, frozen] = [trainableValues(model), frozenTensors(model)];
+  const trainable = trainableValues(model);
+  const frozen = lora ? findBaseTensors(indexTensors([model.weightsFile]), model.config) : new Map<string, never>();
   const has = (name: string): boolean => trainable.has(name) || frozen.has(name);
   function stored(name: string): StoredTensor {
     const found = frozen.get(name);
     if (!found) throw new Error(`The model has no tensor ${name}.`);
-    return found;
+    return found[0];
   }
   const tensor = (name: string): Value => trainable.get(name) ?? widen(mapped(stored(name)));
 
+  // A device holds a copy for each mapping, so the forward and the backward pass share one.
+  const table = memoize((name: string) => mapped(stored(name)));
+  const expertsUnder = memoize((path: string) => {
+    const matrices = [...frozen].flatMap(([name, parts]) => (name.startsWith(path) ? parts : []));
+    return separateExperts(matrices, mapped, widen);
+  });
+
   function rows(name: string, indexes: Value): Value {
-    const trained = trainable.get(name);
-    return trained ? gatherRows(trained, indexes) : widen(gatherRows(mapped(stored(name)), indexes));
+    const [trained, parts = []] = [trainable.get(name), frozen.get(name)];
+    if (trained) return gatherRows(trained, indexes);
+    if (name.endsWith(".weight") || parts[0].shape.length === 3) return widen(gatherRows(table(name), indexes));
+    return expertsUnder(name.replace(/[^.]+$/, ""))(parts, (model.config.experts as ExpertsConfig).count, indexes);
   }
 
   function project(x: Value, name: string): Value {

@@ -88,14 +88,20 @@ export function prefixGroupFeeds(
   };
 }
 
-/** Batches uncached tokens: a shared segment first, then its branches side by side. `nodes` lists parents first. */
-export function* prefillBatches(nodes: readonly TokenNode[]): Generator<Segment[]> {
+/**
+ * Batches uncached tokens: a shared segment first, then its branches side by side. `nodes` lists parents first. A
+ * segment also ends at any node for which `endsSegment` holds.
+ */
+export function* prefillBatches(
+  nodes: readonly TokenNode[],
+  endsSegment: (node: TokenNode) => boolean,
+): Generator<Segment[]> {
   const missing = new Set(nodes);
   function segmentFrom(first: TokenNode): Segment {
     const segment: TokenNode[] = [];
     for (let next = [first]; next.length === 1 && segment.length < SEGMENT_TOKENS; ) {
       segment.push(next[0]);
-      next = [...next[0].children.values()].filter((child) => missing.has(child));
+      next = endsSegment(next[0]) ? [] : [...next[0].children.values()].filter((child) => missing.has(child));
     }
     return segment;
   }

@@ -21,11 +21,15 @@ import {
 import { compileModel } from "../model/compile.ts";
 import type { ModelConfig } from "../model/config.ts";
 import { ropeFeeds } from "../model/decoder.ts";
+import { cacheSizes } from "../model/layers/layers.ts";
 import type { Model } from "../model/parameters.ts";
 import type { GraphWeights } from "../model/weights.ts";
+import { encodeExperts, type TokenExperts } from "../routing.ts";
 import { TokenNode } from "../token-tree.ts";
 import { type PrefixGroup, prefillBatches, prefixGroupFeeds, prefixGroupsForDecode } from "./prefix-groups.ts";
+import { type NewStateName, newStateNames, segmentFeeds } from "./recurrence.ts";
 import { type NewKvName, newKvNames, type SamplingOutput, samplingGraph } from "./sampling-graph.ts";
+import { StateCache } from "./state-cache.ts";
 
 export interface SampleRequest {
   context: number[];
@@ -40,15 +44,20 @@ export interface SampleOptions {
   stopTokens: number[];
   /** How many sequences are decoded at once. */
   batch: number;
+  /** Asks a model that has experts for each sample's `experts`. */
+  recordExperts?: boolean;
 }
 
 export interface Sample {
   /** The sampled tokens, including the stop token if one was drawn. */
   tokens: number[];
   logProbabilities: number[];
+  /** The experts that each token was computed with, from the context's first to the last sampled token but one. */
+  experts?: TokenExperts[];
 }
 
-type SamplingProgram = Program<SamplingOutput, NewKvName | "probabilities">;
+type SamplingProgram = Program<SamplingOutput, NewKvName | NewStateName | "probabilities">;
+type RunOutputs = Awaited<ReturnType<SamplingProgram["run"]>>;
 
 interface DecodeOptions extends Omit<SampleOptions, "batch"> {
   steps: number;
@@ -117,19 +126,24 @@ class KvCache {
 export class SamplingSession {
   private readonly root = new TokenNode();
   private readonly cache: KvCache;
+  private readonly states?: StateCache;
+  /** The experts that each token in the KV cache was computed with. */
+  private readonly experts = new Map<TokenNode, TokenExperts>();
 
   constructor(
     private readonly sampler: Sampler,
     private readonly weights: Vector,
   ) {
-    this.cache = new KvCache(sampler.config);
+    const { config, vectors } = sampler;
+    this.cache = new KvCache(config);
+    if (config.deltaNet) this.states = new StateCache(cacheSizes(config, "perSequence"), vectors);
   }
 
   private async run(
     groups: readonly PrefixGroup[],
     { steps, keys, temperature, stopTokens }: DecodeOptions,
     wanted: "draws" | "probabilities",
-  ): ReturnType<SamplingProgram["run"]> {
+  ): Promise<RunOutputs> {
     const { config, program } = this.sampler;
     const nodes = groups.flat(2);
     const rows = range(nodes.length).slice(-keys.length);
@@ -138,8 +152,15 @@ export class SamplingSession {
       keys.flatMap((key, index) => [0, 1].map((level) => quantile(...key, nodes[rows[index]].position + step, level))),
     );
     const positions = range(steps).flatMap((step) => nodes.map(({ position }) => position + step));
+    const segments = groups.flat();
     const feeds = {
       ...this.cache.feeds(),
+      ...(await this.states?.feeds(segments.map(([first]) => first.parent as TokenNode))),
+      ...(config.deltaNet &&
+        segmentFeeds(
+          config.deltaNet,
+          segments.map(({ length }) => length),
+        )),
       ...prefixGroupFeeds(config, groups, steps, this.cache.rowOf),
       ...ropeFeeds(config, positions, [steps, nodes.length]),
       weights: this.weights,
@@ -152,17 +173,54 @@ export class SamplingSession {
       stopTokens: Float32Array.of(-1, ...stopTokens),
       maxStopped: scalarFeed(STOPPED_SHARE * keys.length),
     };
-    const outputs = await program.run(feeds, [wanted, ...newKvNames(config)]);
+    const kept = [...newKvNames(config), ...newStateNames(config), ...(config.experts ? ["experts" as const] : [])];
+    const outputs = await program.run(feeds, [wanted, ...kept]);
     if (wanted === "draws" && outputs.probabilities) freeVectors(outputs.probabilities);
     return outputs;
   }
 
-  /** Fills the KV cache for every token before these nodes. */
+  /**
+   * Caches a run's results, and returns each row's experts. `nodes` gives each row's token, or undefined for a row to
+   * ignore, and `ends` each segment's last token.
+   */
+  private keep(
+    outputs: RunOutputs,
+    nodes: readonly (TokenNode | undefined)[],
+    ends: readonly TokenNode[],
+  ): TokenExperts[] {
+    const { config } = this.sampler;
+    this.cache.add(outputs, nodes);
+    this.states?.add(
+      newStateNames(config).map((name) => outputs[name]),
+      ends,
+    );
+    if (!config.experts) return [];
+    const [width, { chosen }] = [outputs.experts.length / nodes.length, config.experts];
+    return nodes.map((node, row) => {
+      const experts = encodeExperts(outputs.experts.subarray(row * width, (row + 1) * width), chosen);
+      if (node && !this.experts.has(node)) this.experts.set(node, experts);
+      return experts;
+    });
+  }
+
+  /** Fills the caches for every token before these nodes. */
   private async prefill(ends: readonly TokenNode[]): Promise<void> {
-    const missing = ends.flatMap((end) => end.path().slice(0, -1)).filter((node) => !this.cache.has(node));
-    for (const batch of prefillBatches(missing)) {
-      const groups = batch.map((segment) => [segment]);
-      this.cache.add(await this.run(groups, PREFILL_OPTIONS, "draws"), batch.flat());
+    const { has } = this.states ?? this.cache;
+    const missing = ends.flatMap((end) => {
+      const before = end.path().slice(0, -1);
+      return before.slice(before.findLastIndex(has) + 1);
+    });
+    for (const batch of prefillBatches(missing, (node) => this.states?.keeps(node) ?? false)) {
+      const outputs = await this.run(
+        batch.map((segment) => [segment]),
+        PREFILL_OPTIONS,
+        "draws",
+      );
+      this.keep(
+        outputs,
+        batch.flat(),
+        batch.map((segment) => segment[segment.length - 1]),
+      );
     }
   }
 
@@ -176,6 +234,10 @@ export class SamplingSession {
       options.stopTokens.includes(tokens[tokens.length - 1]) ? 0 : maxTokens - tokens.length;
     const unfinished = (): typeof sequences => sequences.filter((sequence) => tokensLeft(sequence) > 0);
     await this.prefill(unfinished().map(({ last }) => last));
+    if (options.recordExperts && this.sampler.config.experts) {
+      for (const { last, sample } of unfinished())
+        sample.experts = (last.parent as TokenNode).path().map((node) => this.experts.get(node) as TokenExperts);
+    }
     for (let active = unfinished(); active.length > 0; active = unfinished()) {
       const steps = Math.min(this.sampler.maxDecodeSteps, ...active.map(tokensLeft));
       const lastNodes = active.map(({ last }) => last);
@@ -193,12 +255,19 @@ export class SamplingSession {
           return last;
         }),
       );
-      this.cache.add(outputs, computed);
+      const experts = this.keep(
+        outputs,
+        computed,
+        active.map(({ last }) => last.parent as TokenNode),
+      );
+      for (const [row, each] of experts.entries())
+        if (computed[row]) active[row % active.length].sample.experts?.push(each);
     }
     return sequences.map(({ sample }) => sample);
   }
 
   async sample(requests: readonly SampleRequest[], options: SampleOptions): Promise<Sample[]> {
+    await this.states?.expect(requests.map(({ context }) => this.root.extend(context.slice(0, -1))));
     const samples: Sample[] = [];
     for (const batch of chunk(requests, options.batch)) samples.push(...(await this.decode(batch, options)));
     return samples;
@@ -207,9 +276,10 @@ export class SamplingSession {
   /** Returns the next token's distribution. For a preference model, it is over which response is better. */
   async distribution(context: readonly number[], temperature = 1): Promise<Float32Array> {
     const last = this.root.extend(context);
+    await this.states?.expect([last.parent as TokenNode]);
     await this.prefill([last]);
     const outputs = await this.run([[[last]]], { ...PREFILL_OPTIONS, temperature }, "probabilities");
-    this.cache.add(outputs, [last]);
+    this.keep(outputs, [last], [last]);
     const probabilities = await this.sampler.vectors.toHost(outputs.probabilities);
     freeVectors(outputs.probabilities);
     return probabilities;
@@ -217,6 +287,7 @@ export class SamplingSession {
 
   release(): void {
     this.cache.release();
+    this.states?.release();
     freeVectors(this.weights);
   }
 }
@@ -232,7 +303,7 @@ export class Sampler {
   static async open(model: Model, runtime: RuntimeOptions, precision: Precision = "exact"): Promise<Sampler> {
     const { config } = model;
     const cacheOnDevice = keepsVectorsOnDevice(runtime);
-    const keepOnDevice = ["probabilities" as const, ...newKvNames(config)];
+    const keepOnDevice = ["probabilities" as const, ...newKvNames(config), ...newStateNames(config)];
     const build = (weights: GraphWeights): Record<SamplingOutput, Value> =>
       samplingGraph(model, weights, cacheOnDevice);
     const program = await compileModel(model, runtime, precision, build, { keepOnDevice });

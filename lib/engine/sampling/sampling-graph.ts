@@ -2,7 +2,6 @@
 // inside the graph, so that distributions never leave the device. A group's tokens attend to its part of the KV cache
 // and to one another. Only attention pads groups to one size; the weight matmuls see real tokens.
 
-import { range } from "es-toolkit/math";
 import {
   add,
   cast,
@@ -28,12 +27,15 @@ import {
   type Value,
 } from "../graph/ops.ts";
 import type { ModelConfig } from "../model/config.ts";
-import { type AttentionFn, decoderStages, runStages } from "../model/decoder.ts";
+import { decoderStages, runStages } from "../model/decoder.ts";
+import type { TokenMixing } from "../model/layers/block.ts";
+import { cacheSizes } from "../model/layers/layers.ts";
 import { type Model, numLogitsOf } from "../model/parameters.ts";
 import { type GraphWeights, outputHeadName } from "../model/weights.ts";
+import { type NewStateName, newStateNames, segmentRecurrences } from "./recurrence.ts";
 
 export type NewKvName = `newKv${number}`;
-export type SamplingOutput = "draws" | "probabilities" | NewKvName;
+export type SamplingOutput = "draws" | "probabilities" | "experts" | NewKvName | NewStateName;
 
 /** A draw picks a section of the vocabulary, then a token in it: one long cumulative sum would be slow and drift. */
 const SECTION_SIZE = 128;
@@ -68,13 +70,14 @@ export function sampleTokens(
   };
 }
 
-/** The KV cache has one tensor of keys and one of values for each layer. */
-export const newKvNames = ({ numLayers }: ModelConfig): NewKvName[] =>
-  range(2 * numLayers).map((index): NewKvName => `newKv${index}`);
+/** The KV cache has one tensor of keys and one of values for each layer with attention. */
+export const newKvNames = (config: ModelConfig): NewKvName[] =>
+  cacheSizes(config, "perToken").map((_, index): NewKvName => `newKv${index}`);
 
 /**
  * `draws` is [wanted rows, steps, token and its probability], and `probabilities` are those of the last step. Each
- * `newKv` tensor is [steps, tokens, numKvHeads, headDim].
+ * `newKv` tensor is [steps, tokens, numKvHeads, headDim]. A model with experts gives `experts`, [steps, tokens, each
+ * layer's choice].
  *
  * An ONNX loop runs on the host, and moves its state there. So with `cacheOnDevice` the graph is one step with no loop,
  * and each `newKv` tensor is the whole KV cache, with the new rows at the end.
@@ -91,16 +94,18 @@ export function samplingGraph(
   const past = cache.map((tensor) => gather(reshape(tensor, [null, headDim]), pastRows, 0));
   // These give the token in each group's slots, and the slot of each token, counted over all groups.
   const [groupRows, slotOfRow] = [input("groupRows", [null, null], "int32"), input("slotOfRow", [null], "int32")];
-  const [cos, sin] = ["cos", "sin"].map((name) => input(name, [null, null, headDim / 2]));
+  const [cos, sin] = ["cos", "sin"].map((name) => input(name, [null, null, config.ropeInvFreq.length]));
   const quantiles = input("quantiles", [null, null, 2]);
   const [widths, ends] = ["widths", "ends"].map((name) => input(name, [null, null], "int64"));
   const masks = input("mask", [null, 1, null, null]);
   const [rows, rowNumbers] = [input("rows", [null], "int32"), input("rowNumbers", [null, 1])];
   const [stopTokens, maxStopped] = [input("stopTokens", [null]), input("maxStopped", [])];
   const inverseTemperature = input("inverseTemperature", []);
+  const firstStates = newStateNames(config).map((_, index) => input(`state${index}`, [null]));
+  const recurrences = segmentRecurrences(config);
 
   /** Attends within prefix groups. It appends the new keys and values to `recent`, those of earlier steps. */
-  function groupAttention(mask: Value, stepWidths: Value, recent: Value[]): AttentionFn {
+  function groupAttention(mask: Value, stepWidths: Value, recent: Value[]): TokenMixing["attend"] {
     const sharedWidth = (numHeads / numKvHeads) * headDim;
     const byGroup = (x: Value, width: number): Value =>
       transpose(gatherRows(reshape(x, [null, numKvHeads, width]), groupRows), [0, 2, 1, 3]);
@@ -125,25 +130,44 @@ export function samplingGraph(
   function step(stepIndex: Value, [tokens, stopped, draws, , ...earlier]: Value[]): LoopIteration {
     const atStep = (table: Value): Value => gather(table, stepIndex, 0);
     const mask = operator("Slice", [masks, integers([0]), atStep(ends), integers([3])], masks.shape);
-    const recent = [...earlier];
+    const [states, recent] = [earlier.slice(0, firstStates.length), earlier.slice(firstStates.length)];
+    const choices: Value[] = [];
     const attend = groupAttention(mask, atStep(widths), recent);
-    const stages = decoderStages(model, weights, { cos: atStep(cos), sin: atStep(sin), rows, attend });
+    const stages = decoderStages(model, weights, {
+      cos: atStep(cos),
+      sin: atStep(sin),
+      rows,
+      attend,
+      recurrence: recurrences(states, cast(elementwise("Less", stopped, scalar(0.5)), "float32")),
+      route(chosen) {
+        choices.push(chosen);
+        return chosen;
+      },
+    });
     const hidden = runStages(stages, tokens);
     const probabilities = softmax(weights.project(multiply(hidden, inverseTemperature), outputHeadName(model)));
     const drawn = sampleTokens({ ...probabilities, shape: [null, numLogitsOf(model)] }, rowNumbers, atStep(quantiles));
     const stops = sumOver(cast(elementwise("Equal", drawn.tokens, stopTokens), "float32"), [1]);
     const everStopped = add(stopped, stops);
     const stoppedCount = sumOver(cast(elementwise("Greater", everStopped, scalar(0)), "float32"), [0]);
-    const allDraws = concat([...(draws ? [draws] : []), drawn.tokens, drawn.tokenProbabilities], 1);
-    const state = [reshape(cast(drawn.tokens, "int32"), [null]), everStopped, allDraws, probabilities, ...recent];
-    return { state, keepGoing: { ...reshape(elementwise("Less", stoppedCount, maxStopped), []), type: "bool" } };
+    const allDraws = concat([...(cacheOnDevice ? [] : [draws]), drawn.tokens, drawn.tokenProbabilities], 1);
+    const next = reshape(cast(drawn.tokens, "int32"), [null]);
+    return {
+      state: [next, everStopped, allDraws, probabilities, ...states, ...recent],
+      keepGoing: { ...reshape(elementwise("Less", stoppedCount, maxStopped), []), type: "bool" },
+      collected: choices.length > 0 ? [concat(choices, 1)] : [],
+    };
   }
 
   const start = [input("tokens", [null], "int32"), multiply(rowNumbers, scalar(0))];
   const [noColumns, noKeys] = [input("noColumns", [null, 0]), input("noKeys", [null, numKvHeads, 0, headDim])];
-  const [, , draws, probabilities, ...recent] = cacheOnDevice
-    ? step(constant(BigInt64Array.of(0n), "int64", []), start).state
-    : loop(input("steps", [], "int64"), [...start, noColumns, noColumns, ...cache.map(() => noKeys)], step);
+  const initial = [...start, noColumns, noColumns, ...firstStates];
+  const only = cacheOnDevice && step(constant(BigInt64Array.of(0n), "int64", []), initial);
+  const [, , draws, probabilities, ...rest] = only
+    ? [...only.state, ...(only.collected ?? [])]
+    : loop(input("steps", [], "int64"), [...initial, ...cache.map(() => noKeys)], step);
+  const newStates = newStateNames(config).map((name) => [name, rest.shift()]);
+  const [recent, experts] = [rest.slice(0, cache.length), rest[cache.length]];
 
   const byStep = input("byStep", [5], "int64");
   const newKv = recent.map((tensor, index) => {
@@ -152,5 +176,5 @@ export function samplingGraph(
     const flat = reshape(gather(slots, slotOfRow, 1), [null]);
     return [`newKv${index}`, cacheOnDevice ? concat([cache[index], flat], 0) : flat];
   });
-  return { draws, probabilities, ...Object.fromEntries(newKv) };
+  return { draws, probabilities, ...(experts && { experts }), ...Object.fromEntries([...newKv, ...newStates]) };
 }

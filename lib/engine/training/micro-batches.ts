@@ -3,6 +3,7 @@
 import type { Device } from "../../../schemas/settings-engine.ts";
 import type { ImportanceRatio } from "../../../schemas/settings-training.ts";
 import { minCostPartition } from "../partition.ts";
+import { expertsOfTurns, type TokenExperts } from "../routing.ts";
 import { TokenNode } from "../token-tree.ts";
 
 export type Objective =
@@ -14,6 +15,8 @@ export interface Completion {
   tokens: number[];
   /** The sampler's log-probability of each token. A demonstration has none. */
   logProbabilities?: number[];
+  /** For routing replay: the sampler's experts, up to the last token but one. See `expertsOfTurns`. */
+  experts?: TokenExperts[];
 }
 
 export interface Example {
@@ -53,10 +56,11 @@ function buildMicroBatch(examples: readonly Example[]): MicroBatch {
   const targetsAfter = new Map<TokenNode, LossTarget[]>();
   for (const example of examples) {
     const { completions, weight } = example;
-    for (const { context, tokens, logProbabilities } of completions) {
-      let after = root.extend(context);
+    const experts = expertsOfTurns(completions);
+    for (const [turn, { context, tokens, logProbabilities }] of completions.entries()) {
+      let after = root.extend(context, experts[turn]);
       for (const [index, token] of tokens.entries()) {
-        if (index > 0) after = after.child(tokens[index - 1]);
+        if (index > 0) after = after.child(tokens[index - 1], experts[turn][after.position + 1]);
         const samplerLogProbability = logProbabilities?.[index] ?? 0;
         const targets = targetsAfter.get(after) ?? [];
         const same = targets.find(
@@ -75,7 +79,10 @@ function buildMicroBatch(examples: readonly Example[]): MicroBatch {
 function inTreeOrder(examples: readonly Example[]): { example: Example; nodes: TokenNode[] }[] {
   const root = new TokenNode();
   const needs = examples.map((example) => {
-    const ends = example.completions.map(({ context, tokens }) => root.extend(context).extend(tokens.slice(0, -1)));
+    const experts = expertsOfTurns(example.completions);
+    const ends = example.completions.map(({ context, tokens }, turn) =>
+      root.extend([...context, ...tokens.slice(0, -1)], experts[turn]),
+    );
     return { example, end: ends[ends.length - 1], nodes: [...new Set(ends.flatMap((end) => end.path()))] };
   });
   const order = new Map(root.descendants().map((node, index) => [node, index]));

@@ -1,15 +1,19 @@
 // The decoder over a tree of tokens. In depth-first order, a run of tokens can see only itself and the ancestors of
 // its first token. So the tree is cut into a few such blocks, and each is scored against those keys alone.
+
 import { range, sum } from "es-toolkit/math";
 import { attention } from "../graph/attention.ts";
-import { type AttentionBlocks, input, type Value } from "../graph/ops.ts";
+import { type AttentionBlocks, input, operator, reshape, scalar, slice, type Value } from "../graph/ops.ts";
 import { type Feed, type Feeds, int32Feed, int64Feed } from "../graph/program.ts";
 import type { ModelConfig } from "../model/config.ts";
 import { type DecoderStage, decoderStages, MASK_VALUE, ropeFeeds } from "../model/decoder.ts";
+import { countBlocks } from "../model/layers/layers.ts";
 import type { Model } from "../model/parameters.ts";
 import type { GraphWeights } from "../model/weights.ts";
 import { minCostPartition } from "../partition.ts";
+import { decodeExperts } from "../routing.ts";
 import { TokenNode } from "../token-tree.ts";
+import { recurrenceFeeds, treeRecurrence } from "./tree-recurrence.ts";
 
 /** More blocks skip more masked pairs, but make a graph that is slower to load. */
 const NUM_BLOCKS = 6;
@@ -27,17 +31,46 @@ export function blockInputs(): AttentionBlocks {
   };
 }
 
-export function treeDecoder(model: Model, weights: GraphWeights): { tokens: Value; stages: DecoderStage[] } {
+/** `routes` fills as the stages are applied: for each layer with experts, the router's own choice and the one used. */
+export function treeDecoder(
+  model: Model,
+  weights: GraphWeights,
+): { tokens: Value; stages: DecoderStage[]; routes: Record<"own" | "used", Value>[] } {
+  const { config } = model;
   const blocks = blockInputs();
-  const [cos, sin] = ["cos", "sin"].map((name) => input(name, [null, model.config.headDim / 2]));
+  const [cos, sin] = ["cos", "sin"].map((name) => input(name, [null, config.ropeInvFreq.length]));
   const rows = input("rows", [null], "int32");
+  const recurrence = treeRecurrence(config.deltaNet?.convolutionWidth ?? 1);
+  const replayed = input("replayedExperts", [null, null, config.experts?.chosen ?? 0]);
+  const routes: Record<"own" | "used", Value>[] = [];
+  function route(own: Value, index: number): Value {
+    const given = reshape(slice(replayed, 0, index, index + 1), own.shape);
+    const isFree = operator("Less", [given, scalar(0)], own.shape, {}, "bool");
+    // A layer that is recomputed for the backward pass keeps its first choice.
+    routes[index] ??= { own, used: operator("Where", [isFree, own, given], own.shape, {}, "float32") };
+    return routes[index].used;
+  }
   const stages = decoderStages(model, weights, {
     cos,
     sin,
     rows,
-    attend: (qkv) => attention(qkv, model.config, blocks),
+    attend: (qkv) => attention(qkv, config, blocks),
+    recurrence: () => recurrence,
+    route,
   });
-  return { tokens: input("tokens", [null], "int32"), stages };
+  return { tokens: input("tokens", [null], "int32"), stages, routes };
+}
+
+/** Builds [layers with experts, tokens, chosen], with −1 where the trainer's router is free to choose. */
+function replayFeed(nodes: readonly TokenNode[], layers: number, chosen: number): Feed {
+  const data = new Float32Array(layers * nodes.length * chosen).fill(-1);
+  for (const [row, { experts }] of nodes.entries()) {
+    if (experts === undefined) continue;
+    const all = decodeExperts(experts);
+    for (const layer of range(layers))
+      data.set(all.subarray(layer * chosen, (layer + 1) * chosen), (layer * nodes.length + row) * chosen);
+  }
+  return { data, dims: [layers, nodes.length, chosen] };
 }
 
 /** Cuts the nodes into the blocks that score the fewest query-key pairs. */
@@ -94,5 +127,9 @@ export function treeFeeds(config: ModelConfig, tree: readonly TokenNode[], wante
     rows: int32Feed(wanted.map((node) => rowOf.get(node) as number)),
     ...ropeFeeds(config, positions),
     ...blockFeeds(rowOf),
+    ...(config.deltaNet && recurrenceFeeds(rowOf)),
+    ...(config.experts && {
+      replayedExperts: replayFeed(nodes, countBlocks(config, "experts"), config.experts.chosen),
+    }),
   };
 }
