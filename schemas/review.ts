@@ -5,8 +5,8 @@ import { z } from "zod";
 export const REVIEWED_TABLES = { question: "questions", rubric: "rubrics", demonstration: "sft_examples" } as const;
 export type ReviewedKind = keyof typeof REVIEWED_TABLES;
 
-/** Verdicts are appended to the lake as the records of a run with this id. */
-export const REVIEW_RECORDS = "review";
+/** Verdicts are appended to the lake as the records of a run with this id, which no real run can have. */
+export const REVIEW_RECORDS = "_review";
 
 const text = (maxLength: number): z.ZodString =>
   z

@@ -6,7 +6,7 @@ import { toolResultsOf } from "../../lib/agent/harness.ts";
 import { trainingRun } from "../../lib/backends/policy.ts";
 import { checkErrorShareBeforeCommit } from "../../lib/data/incremental/gates.ts";
 import { searchSourceName } from "../../lib/data/incremental/work-log.ts";
-import { questionsRef } from "../../lib/data/run-questions.ts";
+import { questionsRef, readQuestions } from "../../lib/data/run-questions.ts";
 import { benchmarkQuestions } from "../../lib/evaluation/benchmarks.ts";
 import { gradeEvalReply, graderVersion, matchMetrics } from "../../lib/evaluation/grade.ts";
 import {
@@ -87,7 +87,7 @@ const UNGRADED = {
 async function runAccuracyJob(dependencies: Dependencies, run: Run, job: AccuracyJob): Promise<AccuracyResult[]> {
   const { questionIds, ...subject } = job;
   const { model, benchmark, budget } = subject;
-  const questions = await run.lake.read("questions", await questionsRef(run, benchmark));
+  const questions = await readQuestions(run, benchmark);
   const rows = questions.filter(({ id }) => questionIds.includes(id));
   const key = ["evaluation", benchmark, budget];
   const episodes = await runEval(dependencies, run, { model, budget, key, cases: rows.map(questionToCase) });

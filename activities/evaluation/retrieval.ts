@@ -1,6 +1,6 @@
 // Scores the search itself, with each question as a query, and sums up the searches of the models' rollouts.
 import { sortBy } from "es-toolkit/array";
-import { questionsRef } from "../../lib/data/run-questions.ts";
+import { readQuestions } from "../../lib/data/run-questions.ts";
 import { benchmarkQuestions } from "../../lib/evaluation/benchmarks.ts";
 import { sampleById } from "../../lib/evaluation/guardrails.ts";
 import { hasEvidence, measureQuery, QUESTION_AS_QUERY, retrievalMetrics } from "../../lib/evaluation/retrieval.ts";
@@ -16,7 +16,7 @@ export const canMeasureRetrieval = ({ settings }: Run, question: QuestionRow): b
 
 /** Judged queries are all scored, so that their figures compare with published ones. Others are those that models get. */
 async function queriesOf(run: Run, benchmark: string): Promise<QuestionRow[]> {
-  const rows = await run.lake.read("questions", await questionsRef(run, benchmark));
+  const rows = await readQuestions(run, benchmark);
   const isJudged = rows.some(({ qrels }) => qrels);
   const asked = isJudged ? rows : sampleById(await benchmarkQuestions(run, benchmark), run.settings.eval.questions);
   return asked.filter((question) => canMeasureRetrieval(run, question));

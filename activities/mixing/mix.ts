@@ -1,5 +1,6 @@
 // The activities that build the SFT mix: plan a round, write its demonstrations in batches, and publish the result.
 
+import { isDeepStrictEqual } from "node:util";
 import { range } from "es-toolkit/math";
 import pLimit from "p-limit";
 import { endpointOf } from "../../lib/clients/llm/endpoint.ts";
@@ -14,14 +15,16 @@ import {
   workRow,
 } from "../../lib/data/incremental/work-log.ts";
 import { refreshesChatPrompts } from "../../lib/data/questions/gates.ts";
+import { type Review, runReview } from "../../lib/data/review/review.ts";
 import { readPublishedRubrics, rubricsRef } from "../../lib/data/rubrics/published.ts";
-import { idsBeyondLimit, questionsRef, withoutValidation } from "../../lib/data/run-questions.ts";
+import { idsBeyondLimit, questionsRef, readQuestions, withoutValidation } from "../../lib/data/run-questions.ts";
 import { type Annotator, annotateTask, replayRow } from "../../lib/data/sft/annotate.ts";
 import { codeAnnotator } from "../../lib/data/sft/code-annotator.ts";
 import {
   besideGrounded,
   buildMixQueues,
   enabledBehaviours,
+  exampleId,
   inSamplingOrder,
   type MixQueues,
   type MixSample,
@@ -39,8 +42,8 @@ import {
   prepareImportedExamples,
   styleExamples,
 } from "../../lib/data/sft/style.ts";
-import { outputKey, publishOutput, rejectRows } from "../../lib/runs/outputs.ts";
-import type { Run } from "../../lib/runs/run.ts";
+import { OUTPUTS, outputKey, publishOutput, rejectRows, TRAINING_MIX_DATASET } from "../../lib/runs/outputs.ts";
+import { Run } from "../../lib/runs/run.ts";
 import { ITEM_CONCURRENCY, type Reject } from "../../lib/util/rejects.ts";
 import type { SftExampleRow, WorkRow } from "../../schemas/datasets.ts";
 import { InputError } from "../../schemas/errors.ts";
@@ -88,7 +91,9 @@ async function loadChatExamples(
   const { lake, settings, plan } = run;
   const { agent } = settings;
   const rubrics = (await readPublishedRubrics(run)).filter(({ held_out }) => !held_out);
-  const imported = prepareImportedExamples(await lake.readAll("sft_examples", plan.examples), agent);
+  const review = await runReview(run);
+  const imports = review.apply("demonstration", await lake.readAll("sft_examples", plan.examples));
+  const imported = prepareImportedExamples(imports, agent);
   const corpus = settings.search.provider === "corpus" ? lazySearch(dependencies, run) : undefined;
   const reasons = await run.once("mix/ignoring-tools", async () => ({
     result: await findRowsIgnoringTools(rubrics, imported.kept, corpus),
@@ -98,17 +103,27 @@ async function loadChatExamples(
   const style = [...styleExamples(rubrics.filter(isFit), agent), ...imported.kept.filter(isFit)];
   const grounded = enabledBehaviours(settings).includes("search") ? groundedExamples(rubrics.filter(isFit), agent) : [];
   return {
-    style: inSamplingOrder(style, settings, "style"),
-    grounded: inSamplingOrder(grounded, settings, "grounded"),
+    style: inSamplingOrder(review.apply("demonstration", style), settings, "style"),
+    grounded: inSamplingOrder(review.apply("demonstration", grounded), settings, "grounded"),
     importRejects: [...imported.rejects, ...unfit.map((item) => ({ reason: reasons[item.id], item }))],
   };
 }
 
+/** A banned demonstration's task leaves its queue, so that the next one takes its place. */
+function reviewedQueues(queues: MixQueues, review: Review): MixQueues {
+  function reviewed(task: MixTask): MixTask[] {
+    if (review.isBanned("demonstration", { dataset: OUTPUTS.mix.dataset, id: exampleId(task) })) return [];
+    const { question, answer } = review.editFor("question", task.question) ?? {};
+    return [{ ...task, isEdited: (question ?? answer) !== undefined }];
+  }
+  return new Map([...queues].map(([behaviour, queue]) => [behaviour, queue.flatMap(reviewed)]));
+}
+
 function loadMixInputs(dependencies: Dependencies, run: Run): Promise<MixInputs> {
   return run.memoize("mix/inputs", async () => {
-    const { lake, settings, plan } = run;
-    const questions = await withoutValidation(run, await lake.read("questions", await questionsRef(run)));
-    const allQueues = buildMixQueues(questions, settings);
+    const { settings, plan } = run;
+    const questions = await withoutValidation(run, await readQuestions(run));
+    const allQueues = reviewedQueues(buildMixQueues(questions, settings), await runReview(run));
     const tasks = new Map([...allQueues.values()].flat().map((task) => [taskId(task), task]));
     const log = await WorkLog.forRun(run, "trajectories");
     const recipeOf = createRecipeHasher(settings);
@@ -256,12 +271,24 @@ function emptyMixError({ id, settings }: Run): InputError {
   );
 }
 
+/** A training run must not replace the full mix that a refresh has made from the same questions. */
+async function mixDataset(run: Run): Promise<string> {
+  const { lake, plan } = run;
+  const { table, dataset } = OUTPUTS.mix;
+  const latest = plan.command === "refresh" ? undefined : await lake.latest(table, dataset);
+  if (!latest) return dataset;
+  const { runId, inputs } = (await lake.manifest(table, latest)).origin;
+  const isFull = (await Run.find(lake, runId ?? ""))?.plan.command === "refresh";
+  return isFull && isDeepStrictEqual(inputs?.questions, await questionsRef(run)) ? TRAINING_MIX_DATASET : dataset;
+}
+
 export async function publishMix(dependencies: Dependencies, run: Run, rounds: number): Promise<void> {
   if (await run.findResult(outputKey("mix"))) return;
   const { log, tasks, outcomes, sample, style, grounded, capped } = await mixStateAfter(dependencies, run, rounds);
+  const review = await runReview(run);
   const trajectories = [...sample.byBehaviour.values()]
     .flatMap(({ kept }) => kept.flatMap((task) => outcomes.get(taskId(task)) ?? []))
-    .map(({ result }): SftExampleRow => JSON.parse(result));
+    .map(({ result }) => review.edited("demonstration", JSON.parse(result)));
   const room = (run.settings.sft.examples ?? Infinity) - trajectories.length - sample.style.drawn;
   const rows = [...trajectories, ...grounded.slice(0, Math.max(0, room)), ...style.slice(0, sample.style.drawn)];
   if (rows.length === 0 && !capped && !(tasks.size === 0 && refreshesChatPrompts(run))) throw emptyMixError(run);
@@ -275,5 +302,7 @@ export async function publishMix(dependencies: Dependencies, run: Run, rounds: n
     ...(rubrics && { rubrics }),
     ...Object.fromEntries(run.plan.examples.map((ref) => [`sft_examples/${ref.dataset}`, ref])),
   };
-  await publishOutput(run, "mix", async () => rows, inputs, mixDetails(sample, rows, run.settings));
+  const dataset = await mixDataset(run);
+  const named = async (): Promise<SftExampleRow[]> => rows.map((row) => ({ ...row, dataset }));
+  await publishOutput(run, "mix", named, inputs, mixDetails(sample, rows, run.settings), { dataset });
 }

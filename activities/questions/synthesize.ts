@@ -22,6 +22,7 @@ import { BASELINE_STATS_KEY, SEED_STATS_KEY, type SeedStats, VERIFIED_KEY } from
 import { type SeedWork, synthesizeFromSeed } from "../../lib/data/questions/synthesize.ts";
 import { questionRoleModels } from "../../lib/data/questions/teacher/model/roles.ts";
 import { teacherVersion } from "../../lib/data/questions/teacher-version.ts";
+import { runReview } from "../../lib/data/review/review.ts";
 import { outputKey, outputRef, publishOutput, readOutput, rejectRows } from "../../lib/runs/outputs.ts";
 import { type Run, runCorpus } from "../../lib/runs/run.ts";
 import { webDocument } from "../../lib/search/web/provider.ts";
@@ -116,13 +117,15 @@ export async function synthesizeBatch(dependencies: Dependencies, run: Run, batc
 async function publishBaseline(run: Run): Promise<void> {
   const { lake, plan, settings } = run;
   await run.once(BASELINE_STATS_KEY, async () => {
-    const { kept, rejects, wanted } = await samplePublicBaseline({
-      imported: await lake.readAll("questions", plan.baseline),
+    const review = await runReview(run);
+    const { rejects, wanted, ...sampled } = await samplePublicBaseline({
+      imported: review.apply("question", await lake.readAll("questions", plan.baseline)),
       evaluated: await lake.readAll("questions", plan.avoided),
       synthesized: await readOutput(run, "questions"),
       settings: settings.questions,
       seed: settings.seed,
     });
+    const kept = review.apply("question", sampled.kept);
     const drawn = kept.filter(({ format }) => format === null).length;
     const refs = [await outputRef(run, "questions"), ...plan.baseline];
     const inputs = Object.fromEntries(refs.map((ref) => [ref.dataset, ref]));
@@ -146,7 +149,10 @@ async function distinctQuestions(
     const last = await run.lake.latest("questions", SYNTHESIZED);
     const published = new Set((await run.lake.readAll("questions", last ? [last] : [])).map(({ id }) => id));
     const candidates = (await allQuestionsOf(rows)).filter(({ format }) => format === null);
-    const originals = sortBy(candidates, [({ id }) => Number(!published.has(id)), "id"]);
+    // A banned question wins too, or its twin would take its place.
+    const review = await runReview(run);
+    const isNew = (row: QuestionRow): boolean => !published.has(row.id) && !review.verdictOn("question", row);
+    const originals = sortBy(candidates, [(row) => Number(isNew(row)), "id"]);
     const distinct = await dropDuplicates(originals, run.settings.questions.similarity);
     const clean = await decontaminate(distinct.kept, await run.lake.readAll("questions", run.plan.avoided));
     const varied = limitRepeats(clean.kept);
@@ -228,8 +234,12 @@ async function publishSynthesized(run: Run, batches: number): Promise<void> {
   const { testShare } = settings.questions;
   const textOf = log.corpus ? await quotedTexts(log.corpus, distinct) : webTexts(rows);
   const history = await readTrainedKeys(run.lake);
-  const { kept: questions, rejects } = await splitQuestions(distinct, textOf, history, testShare);
-  if (questions.length === 0 && !refreshesChatPrompts(run)) throw nothingToPublish(run, stats);
+  const { kept, rejects } = await splitQuestions(distinct, textOf, history, testShare);
+  if (kept.length === 0 && !refreshesChatPrompts(run)) throw nothingToPublish(run, stats);
+  // Verdicts come after the splits, so that an edit cannot move a question or those linked to it.
+  const review = await runReview(run);
+  const questions = review.apply("question", kept);
+  const banned = kept.filter((row) => row.format === null && review.isBanned("question", row));
 
   const details: QuestionDetails = {
     searched: searchSourceName(settings.search, plan.corpus?.dataset),
@@ -239,14 +249,15 @@ async function publishSynthesized(run: Run, batches: number): Promise<void> {
     seeds: rows.filter(({ outcome }) => !isTransientOutcome(outcome)).length,
     questions: questions.filter(({ format }) => format === null).length,
   };
-  await checkQuestionGates(run, details);
+  // The gates look for a failure, and a ban is deliberate.
+  await checkQuestionGates(run, { ...details, questions: details.questions + banned.length });
   const inputs = {
     ...(plan.corpus && { corpus: plan.corpus }),
     ...(plan.seeds && { seeds: plan.seeds }),
     ...(!log.corpus && { results: await publishWebResults(run, rows) }),
   };
   await publishOutput(run, "questions", async () => questions, inputs, details, {
-    rejects: rejectRows(run, "publish", rejects),
+    rejects: rejectRows(run, "publish", [...rejects, ...banned.map((item) => ({ reason: "banned", item }))]),
     basedOn: history.version,
   });
 }

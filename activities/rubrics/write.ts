@@ -1,9 +1,11 @@
 // The rubric stage's activities. They skip a prompt unless it is new, it or its passages have changed, or it last met a
 // service error.
+
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import { checkErrorShare, isServiceError, withoutRepeatFailures } from "../../lib/data/incremental/gates.ts";
 import { isTransientOutcome, KEPT, publishWorkLog, WorkLog, workRow } from "../../lib/data/incremental/work-log.ts";
+import { runReview } from "../../lib/data/review/review.ts";
 import { inheritCalibration } from "../../lib/data/rubrics/calibration.ts";
 import { leakFinder } from "../../lib/data/rubrics/held-out.ts";
 import { explainPrompts, RubricLog } from "../../lib/data/rubrics/log.ts";
@@ -11,7 +13,7 @@ import { rubricsRef } from "../../lib/data/rubrics/published.ts";
 import type { RubricPrompt } from "../../lib/data/rubrics/reference.ts";
 import { rubricRoleModels } from "../../lib/data/rubrics/settings.ts";
 import { rubricId, rubricRow, type WriteRubricResult, writeRubric } from "../../lib/data/rubrics/write.ts";
-import { idsBeyondLimit, validationQuestions } from "../../lib/data/run-questions.ts";
+import { idsBeyondLimit, readQuestions, validationQuestions } from "../../lib/data/run-questions.ts";
 import { OUTPUTS, outputKey, publishOutput, rejectRows } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { ITEM_CONCURRENCY, type Reject, rejectIfUnanswered } from "../../lib/util/rejects.ts";
@@ -37,7 +39,7 @@ function loadInputs(run: Run): Promise<RubricInputs> {
   return run.memoize("rubrics/inputs", async () => {
     const { lake, plan, settings } = run;
     const questionsRef = plan.questions[SYNTHESIZED] ?? (await run.findResult<DatasetRef>(outputKey("questions")));
-    const questions = questionsRef ? await lake.read("questions", questionsRef) : [];
+    const questions = questionsRef ? await readQuestions(run) : [];
     const explain = rubricRoleModels(settings).writer === null ? [] : explainPrompts(questions);
     const prompts = [...(await lake.readAll("prompts", plan.prompts)), ...explain];
     const rubricLog = new RubricLog(await WorkLog.forRun(run, "rubrics"), settings);
@@ -55,7 +57,10 @@ export async function planRubrics(_: Dependencies, run: Run): Promise<number> {
   const pending = await run.once(PLAN_KEY, async () => {
     const { prompts, questions, rubricLog } = await loadInputs(run);
     const beyond = idsBeyondLimit(run, questions);
-    const wanted = [...prompts.values()].filter(({ id, hops }) => !(hops && beyond.has(id)));
+    const review = await runReview(run);
+    const wanted = [...prompts.values()]
+      .filter(({ id, hops }) => !(hops && beyond.has(id)))
+      .filter((prompt) => !review.isBanned("rubric", { ...prompt, id: rubricId(prompt) }));
     return { result: rubricLog.pending(wanted).map(rubricId) };
   });
   const each = run.settings.rubrics.batch;
@@ -118,7 +123,7 @@ function rubricOf(
   earlier: RubricRow | undefined,
   log: WorkLog,
 ): RubricRow | undefined {
-  if (work?.outcome === KEPT) return inheritCalibration(rubricRow(prompt, JSON.parse(work.result)), earlier);
+  if (work?.outcome === KEPT) return rubricRow(prompt, JSON.parse(work.result));
   if (!earlier || (work && !isServiceError(work.outcome) && !isTransientOutcome(work.outcome))) return undefined;
   const sameReference = prompt.reference === null || prompt.reference === earlier.reference || earlier.episode !== null;
   const fits = sameReference && isDeepStrictEqual(prompt.messages, earlier.messages) && isStillGrounded(earlier, log);
@@ -147,8 +152,13 @@ export async function publishRubrics(_: Dependencies, run: Run, batches: number)
   );
 
   const validation = questionsRef ? await validationQuestions(run) : [];
-  const leaks = leakFinder([...questions.filter(({ split }) => split === "test"), ...validation]);
-  const rubrics = outcomes.flatMap(({ rubric }) => (rubric ? { ...rubric, held_out: leaks(rubric) || null } : []));
+  const evaluated = await run.lake.readAll("questions", run.plan.avoided);
+  const leaks = leakFinder([...questions.filter(({ split }) => split === "test"), ...validation, ...evaluated]);
+  const written = outcomes.flatMap(({ rubric }) => rubric ?? []);
+  const review = await runReview(run);
+  const rubrics = review
+    .apply("rubric", written)
+    .map((rubric) => ({ ...inheritCalibration(rubric, earlier.get(rubric.id)), held_out: leaks(rubric) || null }));
   const inputs = {
     ...Object.fromEntries(run.plan.prompts.map((ref) => [`prompts/${ref.dataset}`, ref])),
     ...(rubrics.some(({ episode }) => episode) && {
@@ -156,7 +166,7 @@ export async function publishRubrics(_: Dependencies, run: Run, batches: number)
       ...(log.corpus && run.plan.corpus && { corpus: run.plan.corpus }),
     }),
   };
-  // The latest version must not go on quoting a passage that has been edited or excluded.
-  if (rubrics.length > 0 || [...earlier.values()].some(({ episode }) => episode))
+  // The latest version must not go on holding a banned rubric, or quoting a passage that has been edited or excluded.
+  if (rubrics.length > 0 || [...earlier.values()].some((row) => row.episode || review.isBanned("rubric", row)))
     await publishOutput(run, "rubrics", async () => rubrics, inputs);
 }

@@ -8,6 +8,7 @@ import { outputRef } from "../runs/outputs.ts";
 import type { Run } from "../runs/run.ts";
 import { sortedBy } from "../util/collections.ts";
 import { uniform } from "../util/random.ts";
+import { runReview } from "./review/review.ts";
 import { withoutLeaks } from "./splits.ts";
 
 /** The version of a question set that the run pinned, or else the one that the run synthesized. */
@@ -15,8 +16,13 @@ export async function questionsRef(run: Run, name = SYNTHESIZED): Promise<Datase
   return Object.hasOwn(run.plan.questions, name) ? run.plan.questions[name] : outputRef(run, "questions");
 }
 
+/** A question set as the run's verdicts leave it. The version may be older than they are, or be an import. */
+export async function readQuestions(run: Run, name = SYNTHESIZED): Promise<QuestionRow[]> {
+  return (await runReview(run)).apply("question", await run.lake.read("questions", await questionsRef(run, name)));
+}
+
 export async function trainingSplit(run: Run, name: string): Promise<QuestionRow[]> {
-  const rows = await run.lake.read("questions", await questionsRef(run, name));
+  const rows = await readQuestions(run, name);
   // A question with no answer cannot be graded.
   return rows.filter(({ split, answer }) => split === "train" && answer !== "");
 }

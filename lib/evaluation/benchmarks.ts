@@ -4,7 +4,7 @@ import type { QuestionRow } from "../../schemas/datasets.ts";
 import { trainsPolicy } from "../../schemas/run.ts";
 import { SYNTHESIZED } from "../../schemas/settings.ts";
 import { normalizedText } from "../data/questions/dedupe.ts";
-import { questionsRef, trainingSplit } from "../data/run-questions.ts";
+import { questionsRef, readQuestions, trainingSplit } from "../data/run-questions.ts";
 import { withoutLeaks } from "../data/splits.ts";
 import type { Run } from "../runs/run.ts";
 import { evaluatedAncestry } from "./models.ts";
@@ -21,7 +21,7 @@ async function trainingQuestions(evaluation: Run): Promise<QuestionRow[]> {
 /** An imported set gives its unseen questions. The synthesized set gives its test split, without format variants. */
 export async function benchmarkQuestions(run: Run, benchmark: string): Promise<QuestionRow[]> {
   const ref = await questionsRef(run, benchmark);
-  const rows = await run.lake.read("questions", ref);
+  const rows = await readQuestions(run, benchmark);
   const seen = await trainingQuestions(run);
   if (ref.dataset !== SYNTHESIZED) {
     const seenQuestions = new Set(seen.map(normalizedText));

@@ -20,7 +20,7 @@ import { guardrailSetTable } from "../evaluation/guardrails.ts";
 import { resolveDatasetVersion } from "../inspect/versions/names.ts";
 import type { Lake } from "../lake/lake.ts";
 import { datasetRefOf } from "../lake/manifests.ts";
-import { OUTPUTS } from "../runs/outputs.ts";
+import { MIX_DATASETS } from "../runs/outputs.ts";
 import type { RunRequest } from "./request.ts";
 
 type InputName =
@@ -37,7 +37,7 @@ const IMPORT_KINDS = {
   questions: { kind: "qa", generated: [SYNTHESIZED, PUBLIC_BASELINE] },
   prompts: { kind: "chat", generated: [SAMPLE_DATASET] },
   preferences: { kind: "preferences", generated: [RULE_PAIRS_DATASET] },
-  sft_examples: { kind: "sft", generated: [OUTPUTS.mix.dataset] as string[] },
+  sft_examples: { kind: "sft", generated: MIX_DATASETS },
 };
 
 type ImportTable = keyof typeof IMPORT_KINDS;
@@ -80,7 +80,7 @@ async function allowedImports(
 
 const withoutVersion = (name: string): string => name.split("@")[0];
 
-/** The sets that synthesis must not overlap. A set for the baseline or GRPO counts only if it is also a benchmark. */
+/** The sets that questions and chat prompts must not overlap. A set for the baseline or GRPO counts only if it is also a benchmark. */
 async function evaluationSets(lake: Lake, { questions, grpo, eval: { benchmarks } }: Settings): Promise<DatasetRef[]> {
   const sets = await resolveImports(lake, "questions", questions.avoid);
   if (questions.avoid) return sets;
@@ -146,7 +146,7 @@ export async function chooseInputs(
     prompts: onlySample || !stages.includes("rubrics") ? [] : await trainingPrompts(lake, settings),
     examples: stages.includes("mix") ? await allowedImports(lake, "sft_examples", mix.imports, settings) : [],
     ...(stages.includes("preference") ? await choosePairs(lake, settings, onSample) : { pairs: [], rulePairs: false }),
-    avoided: synthesizes ? await evaluationSets(lake, settings) : [],
+    avoided: synthesizes || stages.includes("rubrics") ? await evaluationSets(lake, settings) : [],
     baseline: synthesizes ? await resolveImports(lake, "questions", questions.baseline) : [],
     seeds:
       synthesizes && questions.seeds !== null

@@ -7,6 +7,7 @@ import { RULE_PAIRS_DATASET, SYNTHESIZED, TINY } from "../../schemas/settings.ts
 import { onServer } from "../../schemas/settings-backend.ts";
 import { checkPolicyUnchanged, trainingRun } from "../backends/policy.ts";
 import { withListPrices } from "../clients/llm/list-prices.ts";
+import { Review } from "../data/review/review.ts";
 import { calibrationCheckpoint, parseCalibrationTarget } from "../data/rubrics/settings.ts";
 import { isModelName, namedTrainingRuns } from "../evaluation/models.ts";
 import { withoutRag } from "../evaluation/rag.ts";
@@ -160,6 +161,7 @@ export async function makePlan(lake: Lake, id: string, draft: DraftPlan, project
     corpus,
     ...inputs,
     questions: { ...inputs.questions, ...(reused && { [SYNTHESIZED]: reused }) },
+    reviewedUntil: (await Review.read(lake)).lastChange,
     code: codeVersions(),
     ...policy,
     forkedFrom: fork ? { run: fork.parent.id, step: fork.step } : null,

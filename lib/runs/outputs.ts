@@ -19,6 +19,10 @@ export const OUTPUTS = {
 export type Output = keyof typeof OUTPUTS;
 type TableOf<O extends Output> = (typeof OUTPUTS)[O]["table"];
 
+/** A training run's smaller mix has this name, where it would otherwise replace a refresh's of the same questions. */
+export const TRAINING_MIX_DATASET = "sft-training";
+export const MIX_DATASETS: string[] = [OUTPUTS.mix.dataset, TRAINING_MIX_DATASET];
+
 export const outputKey = (output: Output): string => `published/${output}`;
 export const modelKey = (name: ModelName | "preference"): string => `models/${name}`;
 export const updatesKey = (stage: TrainingStage): string => `${stage}/checkpoints`;
@@ -67,6 +71,8 @@ interface PublishOptions {
   rejects?: RejectRow[];
   /** The latest version when the rows were built, or 0 for none, where they depend on it. */
   basedOn?: number;
+  /** A name other than the output's usual one. */
+  dataset?: string;
 }
 
 export async function publishOutput<O extends Output>(
@@ -75,9 +81,9 @@ export async function publishOutput<O extends Output>(
   buildRows: () => Promise<Row<TableOf<O>>[]>,
   inputs: Record<string, DatasetRef>,
   details?: Origin["details"],
-  { rejects = [], basedOn }: PublishOptions = {},
+  { rejects = [], basedOn, dataset = OUTPUTS[output].dataset }: PublishOptions = {},
 ): Promise<void> {
-  const { table, dataset } = OUTPUTS[output];
+  const { table } = OUTPUTS[output];
   await run.once(outputKey(output), async () => {
     const part = await run.lake.writePart<TableOf<O>>(table, await buildRows());
     const origin = { runId: run.id, inputs, details };

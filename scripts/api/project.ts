@@ -3,6 +3,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { z } from "zod";
+import type { VerdictRequest } from "../../lib/inspect/review.ts";
 import type { RunSummary } from "../../lib/inspect/summary.ts";
 import { withProjectLake } from "../../lib/planning/project.ts";
 import { loadSettings } from "../../lib/planning/settings.ts";
@@ -10,6 +11,7 @@ import { explainDiskFull } from "../../lib/util/disk.ts";
 import { redactSecrets } from "../../lib/util/secrets.ts";
 import { finishBeforeSignalExit } from "../../lib/util/stop-signal.ts";
 import { InputError } from "../../schemas/errors.ts";
+import type { VerdictRow } from "../../schemas/review.ts";
 import { Settings } from "../../schemas/settings.ts";
 import type { Launched, LaunchOptions } from "./runs.ts";
 import type { SearchHit } from "./search.ts";
@@ -54,6 +56,10 @@ export interface Project {
   query<Row = Record<string, unknown>>(sql: string, parameters?: QueryParameters): Promise<Row[]>;
   /** Resolves with what `hopsmith search --json` would print. Any option but `top` is a setting, such as `corpus`. */
   search(query: string, options?: { top?: number } & Omit<SettingsInput, keyof ProjectOptions>): Promise<SearchHit[]>;
+  /** Accepts, edits or bans a question, rubric or demonstration, and resolves with the stored verdict. */
+  review(request: VerdictRequest): Promise<VerdictRow>;
+  /** Resolves with each reviewed row's latest verdict, or with `all` its earlier ones too. */
+  verdicts(options?: { all?: boolean }): Promise<VerdictRow[]>;
   /** Stops the embedded services. */
   down(): Promise<void>;
 }
@@ -150,6 +156,8 @@ export function openProject(folder = ".", { config, onProgress, ...projectSettin
       const options = { ...withSettings(settings), top, corpus: settings.corpus ?? undefined };
       return call(import("./search.ts"), ({ searchProject }) => searchProject(query, options));
     },
+    review: (request) => call(import("./review.ts"), ({ reviewRow }) => reviewRow(request, project)),
+    verdicts: ({ all } = {}) => call(import("./review.ts"), ({ listVerdicts }) => listVerdicts(project, all)),
     down: () =>
       call(import("../../workers/embedded/services.ts"), async ({ EmbeddedServices }) => {
         await new EmbeddedServices(project, Settings.parse({})).stop();

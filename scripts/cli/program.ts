@@ -254,6 +254,32 @@ program
   .option("--port <n>", "0 picks a free port", parse.portNumber, 8401)
   .action(async (options) => (await import("./commands/ui.ts")).ui(options));
 
+const review = program.command("review").description("accept, edit or ban a question, rubric or demonstration");
+
+function verdictCommand(verdict: "accept" | "edit" | "ban", description: string): Command {
+  return review
+    .command(`${verdict} <id>`)
+    .description(description)
+    .option("--note <text>", "why")
+    .option("--dataset <name>", "the dataset to look in, if several have the id")
+    .action(async (id, options) => (await import("./commands/review.ts")).review(verdict, id, options));
+}
+
+verdictCommand("accept", "mark a row as checked, with any edits that it has; this lifts a ban");
+verdictCommand("edit", "change a row in every later version")
+  .option("--question <text>", "a question's wording")
+  .option("--answer <text>", "a question's answer; its aliases are cleared")
+  .option("--alias <text>", "another accepted answer; repeat it to give them all", parse.repeated)
+  .option("--criterion <text>", "a rubric's criterion; repeat it to give them all", parse.repeated)
+  .option("--reference <text>", "a rubric's reference reply")
+  .option("--reply <text>", "a demonstration's last reply");
+verdictCommand("ban", "keep a row, and all that was made from it, out of later versions, runs and exports");
+review
+  .command("list")
+  .description("list the verdicts in effect")
+  .option("--all", "also list those that later ones have overridden")
+  .action(async (options) => (await import("./commands/review.ts")).list(options));
+
 // Using models, data and the reward elsewhere.
 program
   .command("reward [file]")

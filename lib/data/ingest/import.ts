@@ -13,6 +13,7 @@ import type { DatasetRef } from "../../../schemas/tables.ts";
 import type { Lake } from "../../lake/lake.ts";
 import { validateDatasetName } from "../../lake/layout.ts";
 import { encodeStored, readStored } from "../../lake/store.ts";
+import { MIX_DATASETS } from "../../runs/outputs.ts";
 import { findBeirFiles } from "./beir.ts";
 import type { ColumnMap } from "./cells.ts";
 import { readPrompts, readSftExamples } from "./chat.ts";
@@ -30,7 +31,7 @@ const RESERVED: Record<ImportKind, string[]> = {
   qa: [SYNTHESIZED, PUBLIC_BASELINE],
   chat: [SAMPLE_DATASET],
   preferences: [RULE_PAIRS_DATASET],
-  sft: ["sft"],
+  sft: MIX_DATASETS,
 };
 
 /** Manifests cannot tell which corpus was imported last, since importing the same rows again writes none. */

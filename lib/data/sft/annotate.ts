@@ -8,7 +8,7 @@ import { gradeReply } from "../../agent/grader.ts";
 import { type Agent, finalReply, type HarnessSettings, runEpisodes, type SearchHit } from "../../agent/harness.ts";
 import type { Search, SearchResult } from "../../search/search.ts";
 import { sortedBy } from "../../util/collections.ts";
-import { stableId, uniform } from "../../util/random.ts";
+import { uniform } from "../../util/random.ts";
 import { type Reject, rejectIfUnanswered } from "../../util/rejects.ts";
 import { comparedSides } from "../questions/kind.ts";
 import { detectLanguage } from "../rubrics/checks/language.ts";
@@ -22,7 +22,7 @@ import {
   mentionsAny,
   secretNamesOf,
 } from "./checks.ts";
-import type { MixTask } from "./mix.ts";
+import { exampleId, type MixTask } from "./mix.ts";
 import { AnswerWithholdingSearch } from "./withhold.ts";
 
 export interface UserTurn {
@@ -204,7 +204,7 @@ async function runScenario(context: AnnotationContext, task: MixTask, draft: Dra
 
 function toRow(annotator: Annotator, { behaviour, question }: MixTask, messages: Message[]): SftExampleRow {
   return {
-    id: stableId(behaviour === "search" ? "trajectory" : behaviour, question.id),
+    id: exampleId({ behaviour, question }),
     dataset: "sft",
     kind: "trajectory",
     source_id: question.id,

@@ -8,7 +8,7 @@ import { Behaviour } from "../../../schemas/settings-data.ts";
 import { normalizeAnswer } from "../../agent/grader.ts";
 import type { Origin } from "../../lake/manifests.ts";
 import { sortedBy } from "../../util/collections.ts";
-import { seededShuffle, uniform } from "../../util/random.ts";
+import { seededShuffle, stableId, uniform } from "../../util/random.ts";
 import { meanHops } from "../questions/chains.ts";
 import { hasShortAnswer } from "../questions/kind.ts";
 import { splitOf } from "../splits.ts";
@@ -22,6 +22,8 @@ export interface MixTask {
   language?: string;
   /** A small policy's tasks are logged apart, so that they never replace, or stand in for, a refresh's. */
   isCompact?: boolean;
+  /** An edited question keeps its id, so its tasks are logged apart from those of its old text. */
+  isEdited?: boolean;
 }
 
 /** Each behaviour's tasks, in sampling order. */
@@ -46,8 +48,14 @@ export interface MixSample {
   pending: MixTask[];
 }
 
-export const taskId = ({ behaviour, question, isCompact }: MixTask): string =>
-  `${isCompact ? "compact/" : ""}${behaviour}/${question.id}`;
+export function taskId({ behaviour, question, isCompact, isEdited }: MixTask): string {
+  const revision = isEdited ? `/${stableId(question.question, question.answer)}` : "";
+  return `${isCompact ? "compact/" : ""}${behaviour}/${question.id}${revision}`;
+}
+
+/** The id of the row that a task writes. */
+export const exampleId = ({ behaviour, question }: MixTask): string =>
+  stableId(behaviour === "search" ? "trajectory" : behaviour, question.id);
 
 /** `mix.stable` sorts by a hash of each id, so that adding or removing a row does not reorder the others. */
 export function inSamplingOrder<Row extends { id: string }>(
@@ -112,6 +120,9 @@ export function buildMixQueues(questions: readonly QuestionRow[], settings: Sett
 const maxLeadTries = (examples: number): number => 2 * examples;
 const maxTries = (asked: number): number => 3 * asked + 5;
 
+/** A question is the source of at most this many rows besides the lead behaviour's, or a few would fill the mix. */
+const MAX_OTHER_ROWS = 2;
+
 function behaviourShare(behaviour: Behaviour, { mix: { weights }, sft }: ShareSettings): number {
   return ((1 - sft.styleShare) * weights[behaviour]) / sum(Object.values(weights));
 }
@@ -172,11 +183,17 @@ export function sampleMix(
   const style = { asked: rowsFor(styleShare), drawn: Math.min(styleRows, rowsFor(styleShare)) };
 
   let remaining = size - style.drawn;
-  for (const [behaviour, queue] of queues) {
+  let taken: MixTask[] = [];
+  for (const [behaviour, all] of queues) {
     if (behaviour === lead) continue;
+    const uses = new Map(Object.entries(countBy(taken, ({ question }) => question.id)));
+    const unspent = all.filter(({ question }) => (uses.get(question.id) ?? 0) < MAX_OTHER_ROWS);
+    // The limit must not leave a behaviour out of a mix of very few questions.
+    const queue = unspent.length > 0 ? unspent : all.slice(0, 1);
     const asked = Math.min(remaining, askedOf(behaviour));
     const sample = { asked, ...takeTasks(queue.slice(0, maxTries(asked)), asked, statusOf) };
     byBehaviour.set(behaviour, sample);
+    taken = taken.concat(sample.kept, sample.pending);
     remaining -= sample.pending.length > 0 ? asked : sample.kept.length;
   }
   const wanted = size < maxExamples ? Infinity : remaining;

@@ -14,6 +14,11 @@ import { sharesWritersView } from "../rubrics/reference.ts";
 import { findIgnoredTools } from "../rubrics/unsearched.ts";
 import { rubricId } from "../rubrics/write.ts";
 
+/** The ids of the examples that a rubric's reference can become. */
+export function exampleIdsOfRubric(id: string): Record<"style" | "grounded", string> {
+  return { style: stableId("style", id), grounded: stableId("grounded", id) };
+}
+
 /** Turns the reference replies that needed no search into SFT examples. */
 export function styleExamples(rubrics: readonly RubricRow[], agent: PromptSettings): SftExampleRow[] {
   return rubrics.flatMap(({ id, prompt_id, messages, reference, teacher, prompt_hash, episode }): SftExampleRow[] => {
@@ -21,7 +26,14 @@ export function styleExamples(rubrics: readonly RubricRow[], agent: PromptSettin
     const conversation = [...withSystemPrompt(messages, agent), message("assistant", reference)];
     const example = { kind: "style", source_id: prompt_id, messages: conversation, tool_calls: 0, teacher } as const;
     return [
-      { id: stableId("style", id), dataset: "sft", ...example, prompt_hash, behaviour: "style", tool_choice: "auto" },
+      {
+        id: exampleIdsOfRubric(id).style,
+        dataset: "sft",
+        ...example,
+        prompt_hash,
+        behaviour: "style",
+        tool_choice: "auto",
+      },
     ];
   });
 }
@@ -36,7 +48,7 @@ export function groundedExamples(rubrics: readonly RubricRow[], agent: AgentSett
     const example = { kind: "trajectory", source_id: prompt_id, messages: conversation, tool_calls, teacher } as const;
     return [
       {
-        id: stableId("grounded", id),
+        id: exampleIdsOfRubric(id).grounded,
         dataset: "sft",
         ...example,
         prompt_hash,

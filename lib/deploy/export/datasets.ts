@@ -16,6 +16,8 @@ import { listedTools } from "../../agent/tool.ts";
 import { toChatMessages } from "../../clients/llm/request-format.ts";
 import { compileExclusions } from "../../data/ingest/sources/exclusions.ts";
 import { type LabelledPair, labelPairs, splitPairs } from "../../data/preferences/pairs.ts";
+import { withVerdicts } from "../../data/review/derived.ts";
+import { Review } from "../../data/review/review.ts";
 import { withoutValidation } from "../../data/run-questions.ts";
 import { withoutLeaks } from "../../data/splits.ts";
 import { withDatabase } from "../../lake/duckdb.ts";
@@ -142,17 +144,21 @@ async function chooseQuestions(
   return { questions: { train, test }, leftOut };
 }
 
-/** A run's own settings override `settings`, except that the current exclusions always apply. */
+/** A run's own settings override `settings`, except that the current exclusions and verdicts always apply. */
 export async function loadExportData(lake: Lake, run: Run | undefined, settings: Settings): Promise<ExportData> {
   const { preference } = run?.settings ?? settings;
   const refs = await (run ? refsOfRun(run) : latestRefs(lake));
   const { agent } = (run ?? (await mixingRun(lake, refs)))?.settings ?? settings;
   const sources: ExportData["sources"] = [];
   const exclusions = compileExclusions(settings.source);
+  const review = await Review.read(lake);
+  const reviewedOut: LeftOut[] = [];
   async function read<T extends keyof Refs>(table: T): Promise<Row<T>[]> {
     const found = compact(refs[table]);
     sources.push(...found.map((ref) => ({ ...ref, table })));
-    const rows = await lake.readAll(table, found);
+    const versions = await Promise.all(found.map((ref) => withVerdicts(lake, review, table, ref)));
+    reviewedOut.push(...countLeftOut(table, { reviewed: sumBy(versions, ({ removed }) => removed) }));
+    const rows = versions.flatMap((version) => version.rows);
     const excluded = rows.find((row) => exclusions.matchRow(row) !== undefined);
     if (!excluded) return rows;
     throw new InputError(
@@ -165,14 +171,15 @@ export async function loadExportData(lake: Lake, run: Run | undefined, settings:
     chooseRubrics(await read("rubrics")),
   ] as const;
   const [{ questions }, { pairs }, { rubrics }] = chosen;
-  const leftOut = chosen.flatMap((part) => part.leftOut);
+  const examples = await read("sft_examples");
+  const leftOut = [...chosen.flatMap((part) => part.leftOut), ...reviewedOut];
   return {
     run: run?.id ?? null,
     settings: { ...(run?.settings ?? settings), source: settings.source },
     agent,
     corpus: await searchedCorpus(lake, refs, run),
     sources,
-    examples: await read("sft_examples"),
+    examples,
     pairs,
     questions,
     rubrics,

@@ -13,6 +13,7 @@ const REASONS = {
   same_responses: "Their two replies are the same",
   split_vote: "Their votes disagree, and `preference.splitVotes` is `drop`",
   duplicate: "Another set holds the same pair, which has their votes",
+  reviewed: "They are banned, or were made from a row that has been banned or edited since",
   not_in_format: "This format has no file for them. `export trl` has",
 };
 

@@ -1,22 +1,28 @@
 // Queries for the rows of each table that a lineage links together.
+
 import { quotedString } from "@duckdb/node-api";
 import type { Evidence, Hop } from "../../../schemas/datasets.ts";
+import type { VerdictRow } from "../../../schemas/review.ts";
 import type { DatasetRef } from "../../../schemas/tables.ts";
+import { Review } from "../../data/review/review.ts";
 import type { Lake } from "../../lake/lake.ts";
 import type { Origin } from "../../lake/manifests.ts";
 import { selectRows, sqlIn, sqlOr, sqlVersionFilter } from "../../lake/query.ts";
+import { MIX_DATASETS } from "../../runs/outputs.ts";
 import { groupsOf } from "../../util/collections.ts";
 import type { CheckpointRow } from "./provenance.ts";
 
 export interface LineageLinks {
   checkpoints: CheckpointRow[];
   rollouts: { id: string; run_id: string; stage: string; step: number | null; kind: string; prompt_id: string }[];
-  sft_examples: { id: string; kind: string; source_id: string; versions: number[] }[];
+  sft_examples: { id: string; kind: string; source_id: string; dataset: string; versions: number[] }[];
   preferences: { id: string; dataset: string; request: string }[];
   rubrics: { id: string; prompt_id: string }[];
   questions: { id: string; dataset: string; question: string; answer: string }[];
   quotes: ({ question_id: string } & Hop)[];
   documents: { id: string; dataset: string; title: string }[];
+  /** Every verdict on these rows, newest first. */
+  verdicts: Pick<VerdictRow, "created_at" | "verdict" | "kind" | "row_id" | "edit" | "note">[];
 }
 
 export const EMPTY_LINEAGE_LINKS: LineageLinks = {
@@ -28,6 +34,7 @@ export const EMPTY_LINEAGE_LINKS: LineageLinks = {
   questions: [],
   quotes: [],
   documents: [],
+  verdicts: [],
 };
 
 /** SQL for a rollout's question, which is the message after the system prompt. */
@@ -36,14 +43,14 @@ export const ROLLOUT_QUESTION_SQL = "messages[2].content";
 /** The documents that a version was made from: the web results that it quotes, or a corpus. */
 export const sourceCorpusOf = ({ inputs }: Origin): DatasetRef | undefined => inputs?.results ?? inputs?.corpus;
 
-type Linked = Exclude<keyof LineageLinks, "checkpoints" | "questions" | "quotes">;
+type Linked = Exclude<keyof LineageLinks, "checkpoints" | "questions" | "quotes" | "verdicts">;
 
 const QUERIES: Record<Linked, (where: string) => string> = {
   rollouts: (where) =>
     `SELECT id, run_id, stage, step, kind, prompt_id FROM rollouts WHERE ${where} ORDER BY run_id, stage, step, id`,
   sft_examples: (where) =>
-    `SELECT id, kind, source_id, list(DISTINCT version ORDER BY version) AS versions FROM sft_examples_versions
-     WHERE dataset = 'sft' AND ${where} GROUP BY ALL ORDER BY id`,
+    `SELECT id, kind, source_id, dataset, list(DISTINCT version ORDER BY version) AS versions FROM sft_examples_versions
+     WHERE dataset ${sqlIn(MIX_DATASETS)} AND ${where} GROUP BY ALL ORDER BY id, dataset`,
   preferences: (where) =>
     `SELECT DISTINCT id, dataset, messages[-1].content AS request FROM preferences_versions WHERE ${where} ORDER BY ALL`,
   rubrics: (where) => `SELECT DISTINCT id, prompt_id FROM rubrics_versions WHERE ${where} ORDER BY ALL`,
@@ -53,6 +60,17 @@ const QUERIES: Record<Linked, (where: string) => string> = {
 
 export function rowsWhere<T extends Linked>(lake: Lake, table: T, where: string): Promise<LineageLinks[T]> {
   return selectRows(lake, QUERIES[table](where)) as Promise<LineageLinks[T]>;
+}
+
+export async function verdictsOn(lake: Lake, links: LineageLinks): Promise<LineageLinks["verdicts"]> {
+  const questions = new Set(links.questions.map(({ dataset, id }) => `${dataset}/${id}`));
+  const others = new Set([...links.rubrics, ...links.sft_examples].map(({ id }) => id));
+  const isLinked = ({ kind, dataset, row_id, copy_ids }: VerdictRow): boolean =>
+    kind === "question" ? [row_id, ...copy_ids].some((id) => questions.has(`${dataset}/${id}`)) : others.has(row_id);
+  return (await Review.read(lake)).history
+    .filter(isLinked)
+    .map(({ created_at, verdict, kind, row_id, edit, note }) => ({ created_at, verdict, kind, row_id, edit, note }))
+    .reverse();
 }
 
 /** A SQL condition that a column of messages has a result which shows one of the passages. */

@@ -22,6 +22,7 @@ import {
   rowsWhere,
   sourceCorpusOf,
   sqlShowsAny,
+  verdictsOn,
 } from "./links.ts";
 import { listProvenance, type Provenance, provenanceOf } from "./provenance.ts";
 
@@ -87,7 +88,7 @@ async function checkpointsTrainedOn(
   pretrained?: (provenance: Provenance) => boolean,
 ): Promise<LineageLinks["checkpoints"]> {
   const trained = ({ mix, steps, pairs }: Provenance): boolean | undefined =>
-    sft_examples?.some(({ versions }) => mix && versions.includes(mix.version)) ||
+    sft_examples?.some(({ dataset, versions }) => dataset === mix?.dataset && versions.includes(mix.version)) ||
     rollouts?.some(({ run_id, stage, step }) => stage === "grpo" && Number(step) <= (steps.get(run_id) ?? 0)) ||
     preferences?.some(({ dataset, id }) => pairs.includes(`${dataset}/${id}`));
   const all: Provenance[] = [];
@@ -230,7 +231,8 @@ export async function traceLineage(lake: Lake, id: string, dataset?: string): Pr
     const links = await find({ lake, runs, id, inDataset });
     if (!links) continue;
     links.checkpoints ??= await checkpointsTrainedOn(runs, links);
-    return { kind: kind as Lineage["kind"], id, ...EMPTY_LINEAGE_LINKS, ...links };
+    const found = { ...EMPTY_LINEAGE_LINKS, ...links };
+    return { kind: kind as Lineage["kind"], id, ...found, verdicts: await verdictsOn(lake, found) };
   }
   throw new InputError(
     `Nothing in the lake has the id ${JSON.stringify(id)}. Give RUN, RUN:MODEL, RUN@STEP, a model's weights_sha256, ` +

@@ -1,5 +1,7 @@
 // Plans a purge without changing anything: finds all that must be removed or corrected.
+
 import type { DocumentRow } from "../../../schemas/datasets.ts";
+import type { VerdictRow } from "../../../schemas/review.ts";
 import { WEB_DATASET } from "../../../schemas/settings.ts";
 import { datasetTables, type Table } from "../../../schemas/tables.ts";
 import { importRunId } from "../../data/ingest/publish.ts";
@@ -31,6 +33,8 @@ export interface PurgePlan {
   matcher: PurgeMatcher;
   /** The rows to delete, with sources before what is derived from them. */
   deletions: RowDeletion[];
+  /** Verdicts on rows that stay, without their text, which is purged. They replace deleted ones, so that a ban holds. */
+  blankedVerdicts: VerdictRow[];
   /** Keys of cached model responses and cached lists. */
   cached: string[];
   /** Keys of cached search responses, which count as sources, like documents. */
@@ -64,7 +68,15 @@ async function scanCorpora(lake: Lake, targets: readonly PurgeTarget[], matcher:
 export async function planPurge(lake: Lake, targets: readonly PurgeTarget[], runs: readonly Run[]): Promise<PurgePlan> {
   const { store } = lake;
   const matcher = new PurgeMatcher(targets);
-  const plan: PurgePlan = { matcher, deletions: [], cached: [], searches: [], commits: [], correctedFiles: new Map() };
+  const plan: PurgePlan = {
+    matcher,
+    deletions: [],
+    blankedVerdicts: [],
+    cached: [],
+    searches: [],
+    commits: [],
+    correctedFiles: new Map(),
+  };
   // An earlier purge may have removed all the text, and left only checkpoints to delete.
   if (targets.length === 0) return plan;
   const corpora = new Set(targets.map(({ dataset }) => dataset));
@@ -83,16 +95,27 @@ export async function planPurge(lake: Lake, targets: readonly PurgeTarget[], run
   }
   for (const { id } of readers)
     await forEachJson(store, `runs/${id}/done/`, (_, value) => matcher.addDerivedQuestions(value));
+  const deletedIds = new Set<unknown>();
   for (const table of DERIVED_TABLES) {
     function isDerived(row: object, fromPurgedCorpus: boolean): boolean {
       const isCopy = fromPurgedCorpus && "item" in row && matcher.holdsWholeText(String(row.item));
       const matched = isCopy || matcher.matches(row, fromPurgedCorpus && !USER_TABLES.includes(table));
       if (matched && REFERENCED_BY_ID.includes(table) && "id" in row) matcher.addDerivedId(row.id);
+      if (matched && "id" in row) deletedIds.add(row.id);
       return matched;
     }
     for await (const part of scanParts(lake, table))
       deletions.push(...findRowDeletions(table, part, isFromPurgedCorpus, isDerived));
   }
+  function isPurgedVerdict(verdict: VerdictRow): boolean {
+    if (!matcher.matches(verdict, true) && !deletedIds.has(verdict.row_id)) return false;
+    const blanked = { ...verdict, prompt: "", note: null, edit: null, basis: null };
+    const edited = { ...blanked, edit: verdict.edit, basis: verdict.basis };
+    if (!deletedIds.has(verdict.row_id)) plan.blankedVerdicts.push(matcher.matches(edited, true) ? blanked : edited);
+    return true;
+  }
+  for await (const part of scanParts(lake, "verdicts"))
+    deletions.push(...findRowDeletions("verdicts", part, () => true, isPurgedVerdict));
 
   const correctRowCounts = rowCountCorrector(deletions);
   function correctPins(key: string, value: unknown): void {

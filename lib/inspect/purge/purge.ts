@@ -16,6 +16,7 @@ import { deleteLog } from "../../runs/log.ts";
 import { Run, runIds, runStates } from "../../runs/run.ts";
 import { groupsOf } from "../../util/collections.ts";
 import { stableId } from "../../util/random.ts";
+import { appendVerdict } from "../review.ts";
 import { deleteAdapters, type ProjectFolders } from "./adapters.ts";
 import {
   copyBaseIntoRun,
@@ -92,6 +93,7 @@ async function removeDerived(lake: Lake, plan: PurgePlan, affected: readonly Run
   for (const { id } of affected) await deleteAll(store, await store.list(`runs/${id}/done/grpo/references/`));
   // Pinned versions are matched by their old row counts, so correct them before the versions are rewritten.
   for (const [key, value] of plan.correctedFiles) await store.put(key, JSON.stringify(value));
+  for (const verdict of plan.blankedVerdicts) await appendVerdict(lake, verdict);
   await applyRowDeletions(lake, plan.deletions);
   await deleteAll(store, plan.commits);
 }

@@ -4,7 +4,7 @@ import { partition } from "es-toolkit/array";
 import type { PredictionRow } from "../../../schemas/evaluations.ts";
 import type { DatasetRef, DatasetTable } from "../../../schemas/tables.ts";
 import { trainingRun } from "../../backends/policy.ts";
-import { questionsRef } from "../../data/run-questions.ts";
+import { readQuestions } from "../../data/run-questions.ts";
 import { type PairedDifference, pairByQuestion, pairedDifference } from "../../evaluation/metrics.ts";
 import { formatPairedDifference, formatPercent, gradersOf } from "../../evaluation/results.ts";
 import { OUTPUTS, type Output, outputKey } from "../../runs/outputs.ts";
@@ -156,7 +156,7 @@ async function diffPredictions(earlier: Run, later: Run): Promise<Pick<RunDiffer
       paired: pairedDifference(pairs),
     });
     const questions = await later.memoize(`questions/${benchmark}`, async () => {
-      const rows = await later.lake.read("questions", await questionsRef(later, benchmark));
+      const rows = await readQuestions(later, benchmark);
       return new Map(rows.map((row) => [row.id, row]));
     });
     for (const [to, from] of pairs.filter(([to, from]) => (to.grade === "correct") !== (from.grade === "correct"))) {
