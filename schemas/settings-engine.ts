@@ -5,7 +5,7 @@ import { EndpointSettings, serviceFields } from "./settings-models.ts";
 export const Device = z.enum(["cpu", "webgpu", "cuda"]);
 export type Device = z.infer<typeof Device>;
 
-export const Precision = z.enum(["int8", "exact"]);
+export const Precision = z.enum(["fast", "exact"]);
 export type Precision = z.infer<typeof Precision>;
 
 // vLLM would look for a relative path on the model hub.
@@ -33,9 +33,14 @@ export type VllmSettings = z.infer<typeof VllmSettings>;
 
 export const EngineSettings = z.strictObject({
   device: Device.default("cpu").describe("`cpu`, `webgpu` or `cuda`"),
-  sampler: Precision.default("int8").describe(
-    "Precision of training rollouts with LoRA on a CPU (else exact): `int8` is faster, `exact` matches the trainer",
+  precision: Precision.default("fast").describe(
+    "How frozen weights are multiplied in training, evaluation and serving: `fast` (int8 on a CPU), or `exact` (float32)",
   ),
+  sampler: z
+    // Release 0.1.0 called the fast sampler `int8`.
+    .preprocess((value) => (value === "int8" ? "fast" : value), Precision.nullable())
+    .default(null)
+    .describe("The precision of training rollouts; null for engine.precision"),
   threads: orNull(count, "The engine's threads; null for every core"),
   microBatchTokens: count.default(1536).describe("Tokens in one forward and backward pass; changes only rounding"),
   samplingBatch: count.default(16).describe("Sequences decoded at once; changes only rounding"),

@@ -78,7 +78,7 @@ export function encodeStored(value: unknown): string {
 }
 
 const RUN_PLAN_KEY = /^runs\/[^/]+\/plan\.json$/;
-type StoredPlan = { settings?: { agent?: { format?: string }; mix?: object } };
+type StoredPlan = { settings?: { agent?: { format?: string }; mix?: object; engine?: object } };
 
 /** Release 0.1.0 had one prompt format, whose turns had no room for notes. Its models must keep it. */
 function withLegacyHarness(plan: StoredPlan): StoredPlan {
@@ -90,12 +90,18 @@ function withLegacyHarness(plan: StoredPlan): StoredPlan {
   };
 }
 
+/** Release 0.1.0 trained and evaluated exactly, and a run keeps the precision that it began with. */
+function withLegacyPrecision(plan: StoredPlan): StoredPlan {
+  const { engine } = plan.settings ?? {};
+  return engine ? { ...plan, settings: { ...plan.settings, engine: { precision: "exact", ...engine } } } : plan;
+}
+
 export async function readStored<T>(store: Store, key: string): Promise<T | undefined> {
   const bytes = await store.get(key);
   if (!bytes) return undefined;
   const { formatVersion, value } = Envelope.parse(JSON.parse(new TextDecoder().decode(bytes)));
   checkFormat(`The lake's ${key}`, formatVersion);
-  return (RUN_PLAN_KEY.test(key) ? withLegacyHarness(value as StoredPlan) : value) as T;
+  return (RUN_PLAN_KEY.test(key) ? withLegacyPrecision(withLegacyHarness(value as StoredPlan)) : value) as T;
 }
 
 /** Computes and stores a value unless the key has one. The first write wins, and every caller gets that value. */

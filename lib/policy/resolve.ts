@@ -33,6 +33,7 @@ export function runtimeOf({ engine }: Pick<Settings, "engine">): RuntimeOptions 
   return {
     threads: engine.threads ?? availableParallelism(),
     device: engine.device,
+    precision: engine.precision,
     memoryBytes: engine.memoryGb ? engine.memoryGb * GB : Math.min(totalmem(), process.constrainedMemory() || Infinity),
   };
 }

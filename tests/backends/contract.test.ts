@@ -34,7 +34,7 @@ writeFileSync(join(policy, "model.safetensors"), base);
 const standIn = await startTinkerServer();
 afterAll(() => closeIdleModels().finally(() => standIn.close()));
 const BACKENDS = {
-  local: { policy, engine: { threads: 1, sampler: "exact" } },
+  local: { policy, engine: { threads: 1, precision: "exact" } },
   tinker: realUrl
     ? { policy: realPolicy, backend: { kind: "tinker", url: realUrl, paid: false } }
     : { policy, backend: { kind: "tinker", url: standIn.url, model: STAND_IN_MODEL } },

@@ -1,11 +1,16 @@
-import { writeFileSync } from "node:fs";
+import { readdirSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { range } from "es-toolkit/math";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { localEngine } from "../../lib/engine/engine.ts";
+import { input, reshape } from "../../lib/engine/graph/ops.ts";
+import { compile } from "../../lib/engine/graph/program.ts";
+import { int8Matmul, quantizeMatrix } from "../../lib/engine/int8/matmul.ts";
 import { baseTensors, splitFlat, trainableTensors } from "../../lib/engine/model/parameters.ts";
 import { encodeSafetensors, readFlatTensors } from "../../lib/engine/model/safetensors.ts";
 import { Sampler } from "../../lib/engine/sampling/sampler.ts";
 import { Trainer } from "../../lib/engine/training/trainer.ts";
+import { relativeError } from "../../scripts/bench/parity/error.ts";
 import { RUNTIME, randomTokens, smallModel } from "../support/models.ts";
 
 const WIDE = { hidden_size: 128, intermediate_size: 192, head_dim: 16 };
@@ -28,7 +33,7 @@ async function loggedKl({ model, weights }, precision) {
 }
 
 test("the int8 sampler has a small KL from the trainer, and the exact one has none", async () => {
-  const kl = await loggedKl(plain, "int8");
+  const kl = await loggedKl(plain, "fast");
   expect(kl).toBeGreaterThan(1e-8);
   expect(kl).toBeLessThan(1e-3);
   expect(await loggedKl(plain, "exact")).toBeLessThan(1e-10);
@@ -44,11 +49,45 @@ test("an outlier channel 100 times the rest, and a row of zeros, leave the KL sm
     if (name === "model.embed_tokens.weight") data.fill(0, 0, shape[1]);
   }
   writeFileSync(withOutliers.model.weightsFile, encodeSafetensors(specs, base));
-  expect(await loggedKl(withOutliers, "int8")).toBeLessThan(2e-3);
+  expect(await loggedKl(withOutliers, "fast")).toBeLessThan(2e-3);
+});
+
+async function gradientOf({ model, weights }, runtime: object) {
+  const trainer = await Trainer.open(model, { ...RUNTIME, ...runtime });
+  const completions = [{ context: randomTokens(20), tokens: randomTokens(30, "reply") }];
+  const batch = { examples: [{ completions, weight: 1 }], objective: { kind: "sft" }, microBatchTokens: 99 } as const;
+  const { gradient } = await trainer.gradient(weights, batch);
+  await trainer.release();
+  return gradient as Float32Array;
+}
+
+test("the fast gradient is near the exact one, and keeps its bits with less memory or from the cache", async () => {
+  vi.stubEnv("HOPSMITH_CACHE", plain.folder);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const cached = { ...plain, model: { ...plain.model, fingerprint: "hash" } };
+  const folder = join(plain.folder, "int8", "hash");
+  const written = () => readdirSync(folder, { recursive: true }).map((name) => statSync(join(folder, name)).ino);
+  const fast = await gradientOf(cached, { precision: "fast" });
+  const error = relativeError(fast, await gradientOf(plain, { precision: "exact" }));
+  expect(error).toBeGreaterThan(1e-4);
+  expect(error).toBeLessThan(0.1);
+  const files = written();
+  expect(await gradientOf(cached, { precision: "fast", memoryBytes: 1 })).toEqual(fast);
+  expect(written()).toEqual(files);
+});
+
+test("the largest weights and activations do not overflow a sum of 16 bits", async () => {
+  // A single channel is rotated into equal entries, so every weight and activation is as large as it may be.
+  const spikes = { data: new Float32Array(64).map((_, channel) => Number(channel % 32 === 0)), dims: [1, 64] };
+  const { matrix, scales } = quantizeMatrix(input("weight", [1, 64]), 32);
+  const product = int8Matmul(input("x", [1, 64]), 32)({ matrix, scales: reshape(scales, [1]) });
+  const program = await compile({ product }, RUNTIME);
+  expect((await program.run({ weight: spikes, x: spikes })).product[0]).toBeCloseTo(2, 1);
+  await program.release();
 });
 
 test("trainable weights are never quantized", async () => {
-  expect(await loggedKl(fullyTrained, "int8")).toBeLessThan(1e-9);
+  expect(await loggedKl(fullyTrained, "fast")).toBeLessThan(1e-9);
 });
 
 test("with little memory, the sampler and the trainer are swapped, and give the same weights", async () => {
@@ -63,7 +102,7 @@ test("with little memory, the sampler and the trainer are swapped, and give the 
         ...job,
         weights: state.weights,
         session,
-        precision: "int8",
+        precision: "fast",
         options,
         requests,
       });

@@ -120,8 +120,8 @@ export function openLocal(context: LocalContext): Backend {
     async withSampler(checkpoint, purpose, use) {
       const [model, file] = await Promise.all([onEngine(), weightsOf(checkpoint)]);
       if (purpose === "serving") return use(servingSampler(model, file, settings.samplingBatch * agent.maxTokens));
-      if (purpose === "evaluation") return use(engineSampler(model, file, "exact"));
-      if (settings.vllm.url === null) return use(engineSampler(model, file, settings.sampler));
+      if (purpose === "evaluation") return use(engineSampler(model, file));
+      if (settings.vllm.url === null) return use(engineSampler(model, file, settings.sampler ?? undefined));
       return (await openVllm(settings.vllm.url)).withSampler({ file, sha256: checkpoint.weightsSha256 }, use);
     },
     async logprobs(checkpoint, turns) {

@@ -13,7 +13,7 @@ export interface EngineModel extends EngineJob {
 export function engineSampler(
   { model, runtime, engine }: EngineModel,
   weights: string,
-  precision: Precision,
+  precision: Precision = runtime.precision ?? "exact",
 ): TokenSampler {
   const job = { model, runtime, weights, precision, session: randomUUID() };
   return { sample: (requests, options) => engine.sample({ ...job, requests, options }), continuesCheaply: true };
@@ -21,7 +21,7 @@ export function engineSampler(
 
 /** The engine's KV cache only grows, so this sampler starts a new one once it holds over `maxCachedTokens`. */
 export function servingSampler(model: EngineModel, weights: string, maxCachedTokens: number): TokenSampler {
-  const freshSession = () => ({ sampler: engineSampler(model, weights, "exact"), cached: new TokenNode() });
+  const freshSession = () => ({ sampler: engineSampler(model, weights), cached: new TokenNode() });
   let session = freshSession();
   return {
     continuesCheaply: true,

@@ -6,8 +6,10 @@ import {
   concat,
   gather,
   type HeadConfig,
+  integers,
   matmul,
   multiply,
+  operator,
   reshape,
   type SavedAttention,
   softmax,
@@ -24,18 +26,34 @@ const TOKEN_AXIS = 2;
 
 /** Reshapes to [numKvHeads, query heads per KV head, tokens, headDim]. */
 function byHead(x: Value, { numKvHeads, headDim }: HeadConfig): Value {
-  const headsPerKv = (x.shape[1] as number) / (numKvHeads * headDim);
-  return transpose(reshape(x, [null, numKvHeads, headsPerKv, headDim]), [1, 2, 0, 3]);
+  const perKvHead = (x.shape[1] as number) / (numKvHeads * headDim);
+  return transpose(reshape(x, [null, numKvHeads, perKvHead, headDim]), [1, 2, 0, 3]);
 }
 
 function byToken(x: Value): Value {
-  const [numKvHeads, headsPerKv, , headDim] = x.shape as number[];
-  return reshape(transpose(x, [2, 0, 1, 3]), [null, numKvHeads * headsPerKv * headDim]);
+  const [numKvHeads, perKvHead, , headDim] = x.shape as number[];
+  return reshape(transpose(x, [2, 0, 1, 3]), [null, numKvHeads * perKvHead * headDim]);
 }
 
-const joinBlocks = (blocks: readonly Value[]): Value => byToken(concat(blocks, TOKEN_AXIS));
+/** Stacks the query heads that share a KV head as rows, so that one larger matmul serves them all. */
+const stacked = (x: Value): Value => regroup(x, 1);
+
+function regroup(x: Value, heads: number): Value {
+  const [numKvHeads, , , width] = x.shape;
+  const shape = [numKvHeads, heads, null, width];
+  return operator("Reshape", [x, integers([0, heads, -1, 0])], shape);
+}
+
+const headsPerKv = ({ numHeads, numKvHeads }: HeadConfig): number => numHeads / numKvHeads;
+const joinBlocks = (blocks: readonly Value[], heads: HeadConfig): Value =>
+  byToken(
+    concat(
+      blocks.map((block) => regroup(block, headsPerKv(heads))),
+      TOKEN_AXIS,
+    ),
+  );
 const splitBlocks = (x: Value, { sizes, perBlock }: AttentionBlocks): Value[] =>
-  split(x, sizes, perBlock.length, TOKEN_AXIS);
+  split(x, sizes, perBlock.length, TOKEN_AXIS).map(stacked);
 
 /** Queries and the result are [tokens, numHeads × headDim]. Keys and values are [tokens, numKvHeads × headDim]. */
 export function attention(operands: readonly [Value, Value, Value], heads: HeadConfig, blocks: AttentionBlocks): Value {
@@ -47,12 +65,15 @@ export function attention(operands: readonly [Value, Value, Value], heads: HeadC
       blocks.perBlock.map(({ keyRows }) => gather(x, keyRows, TOKEN_AXIS)),
     );
     const probabilities = blocks.perBlock.map(({ mask }, block) =>
-      softmax(add(matmul(queries[block], keys[block], scoring), mask)),
+      stacked(softmax(add(regroup(matmul(queries[block], keys[block], scoring), headsPerKv(heads)), mask))),
     );
     return { heads, blocks, queries, keys, values, probabilities };
   }
   const saved = forward();
-  const result = joinBlocks(saved.probabilities.map((part, block) => matmul(part, saved.values[block])));
+  const result = joinBlocks(
+    saved.probabilities.map((part, block) => matmul(part, saved.values[block])),
+    heads,
+  );
   return {
     ...withGradFn("attention", operands, saved, result),
     recompute: () => withGradFn("attention", operands, forward(), result),
@@ -72,22 +93,15 @@ export function attentionGradients(gradient: Value, saved: SavedAttention, resul
   const scale = headDim ** -0.5;
   const upstream = splitBlocks(byHead(gradient, heads), blocks);
   // Softmax's derivative needs Σ probability × its gradient, which equals this much shorter sum.
-  const products = reshape(multiply(gradient, result), [null, numKvHeads, heads.numHeads / numKvHeads, headDim]);
+  const products = reshape(multiply(gradient, result), [null, numKvHeads, headsPerKv(heads), headDim]);
   const expected = splitBlocks(transpose(sumOver(products, [3]), [1, 2, 0, 3]), blocks);
-  // Query heads that share a KV head are stacked as rows, so that the matmul sums over them.
-  const stacked = (x: Value): Value => ({
-    ...reshape(x, [numKvHeads, 1, null, 0]),
-    shape: [numKvHeads, 1, null, x.shape[3]],
-  });
   const scoreGradients = probabilities.map((part, block) =>
     multiply(part, subtract(matmul(upstream[block], values[block], { transposeRight: true }), expected[block])),
   );
   const queryGradients = scoreGradients.map((part, block) => matmul(part, keys[block], { scale }));
   const keyGradients = scoreGradients.map((part, block) =>
-    matmul(stacked(part), stacked(queries[block]), { transposeLeft: true, scale }),
+    matmul(part, queries[block], { transposeLeft: true, scale }),
   );
-  const valueGradients = probabilities.map((part, block) =>
-    matmul(stacked(part), stacked(upstream[block]), { transposeLeft: true }),
-  );
-  return [joinBlocks(queryGradients), sumByKey(keyGradients, saved), sumByKey(valueGradients, saved)];
+  const valueGradients = probabilities.map((part, block) => matmul(part, upstream[block], { transposeLeft: true }));
+  return [joinBlocks(queryGradients, heads), sumByKey(keyGradients, saved), sumByKey(valueGradients, saved)];
 }

@@ -2,7 +2,7 @@
 
 import type { Tensor } from "onnxruntime-node";
 import { InputError } from "../../../schemas/errors.ts";
-import type { Device } from "../../../schemas/settings-engine.ts";
+import type { Device, Precision } from "../../../schemas/settings-engine.ts";
 import { encodeModel, lowerForWebgpu, reachableValues } from "./onnx.ts";
 import { add, input, type Value } from "./ops.ts";
 
@@ -29,6 +29,8 @@ export interface RuntimeOptions {
   device: Device;
   /** The memory that the engine may use. A micro-batch that would need more recomputes its activations. */
   memoryBytes: number;
+  /** The precision of training and scoring, exact unless given. A sampler has its own. */
+  precision?: Precision;
 }
 
 export interface CompileOptions<OnDevice> {

@@ -5,7 +5,7 @@ import { userCacheDirectory } from "../../util/cache.ts";
 import { withTempDir } from "../../util/temp-dir.ts";
 import type { Value } from "../graph/ops.ts";
 import { type CompileOptions, compile, type Program, type RuntimeOptions } from "../graph/program.ts";
-import { Int8Matrices } from "./int8.ts";
+import { Int8Weights } from "../int8/weights.ts";
 import type { Model } from "./parameters.ts";
 import { type GraphWeights, graphWeightsOf } from "./weights.ts";
 
@@ -20,9 +20,9 @@ export async function compileModel<Output extends string, OnDevice extends Outpu
   if (precision === "exact" || !model.lora || runtime.device !== "cpu")
     return compile(build(graphWeightsOf(model)), runtime, options);
   async function withMatricesIn(folder: string): Promise<Program<Output, OnDevice>> {
-    const matrices = await Int8Matrices.open(folder, runtime);
-    const outputs = build(graphWeightsOf(model, matrices.product));
-    await matrices.writeMissing();
+    const int8 = await Int8Weights.open(model, runtime, folder);
+    const outputs = build(graphWeightsOf(model, int8.product));
+    await int8.prepare(outputs);
     return compile(outputs, runtime, options);
   }
   const { fingerprint } = model;

@@ -12,6 +12,8 @@ import type { ElementType, FileRegion } from "../graph/ops.ts";
 import { countParameters, numel, splitFlat, type TensorSpec } from "./parameters.ts";
 
 export interface StoredTensor extends FileRegion {
+  /** Its name in the file. */
+  name: string;
   dtype: string;
   shape: number[];
 }
@@ -74,7 +76,7 @@ export function indexTensors(files: readonly string[]): Map<string, StoredTensor
     for (const [name, { dtype, shape, data_offsets }] of Object.entries(readHeader(file, length))) {
       const [start, end] = data_offsets;
       if (8 + length + end > size) throw damaged(file);
-      index.set(name, { file, dtype, shape, offset: 8 + length + start, length: end - start });
+      index.set(name, { name, file, dtype, shape, offset: 8 + length + start, length: end - start });
     }
   }
   return index;

@@ -12,7 +12,8 @@ import {
   SingleCache,
   type Vector,
 } from "../graph/program.ts";
-import { CHECKPOINTING_MODES, type CheckpointingMode, chooseCheckpointing, prepacksForTraining } from "../memory.ts";
+import { CHECKPOINTING_MODES, type CheckpointingMode, chooseCheckpointing } from "../memory.ts";
+import { compileModel } from "../model/compile.ts";
 import { countParameters, type Model, trainableTensors } from "../model/parameters.ts";
 import {
   type BatchMetrics,
@@ -53,7 +54,12 @@ export class Scorer {
 
   /** A scorer lives beside the sampler and the trainer, so it saves memory: it has no prepacking and no arena. */
   static async open(model: Model, runtime: RuntimeOptions): Promise<Scorer> {
-    return new Scorer(model, runtime, await compile(scoreGraph(model), runtime, { prepack: false, arena: false }));
+    const [precision, options] = [runtime.precision ?? "exact", { prepack: false, arena: false }];
+    return new Scorer(
+      model,
+      runtime,
+      await compileModel(model, runtime, precision, (weights) => scoreGraph(model, weights), options),
+    );
   }
 
   async score(weights: Vector, batch: Batch): Promise<number[]> {
@@ -96,6 +102,14 @@ export class Trainer {
     return new Trainer(model, runtime, await DeviceVectors.open(runtime), adam, squares);
   }
 
+  private compileBackward(mode: CheckpointingMode): Promise<Program<LossOutput, "gradient">> {
+    const { model, runtime } = this;
+    const { precision = "exact" } = runtime;
+    // Prepacking an exact matrix would keep a float32 copy of it for each direction.
+    const options = { keepOnDevice: ["gradient" as const], prepack: precision === "fast" };
+    return compileModel(model, runtime, precision, (weights) => lossGraph(model, mode, weights), options);
+  }
+
   /** Compiling takes seconds, so a trainer never returns to a mode that stores more activations. */
   private checkpointingFor(microBatches: readonly MicroBatch[]): CheckpointingMode {
     const needs = microBatches.map(({ nodes }) => {
@@ -125,11 +139,10 @@ export class Trainer {
         : batch.examples;
     const microBatches = packMicroBatches(examples, batch.microBatchTokens, this.runtime.device);
     const mode = this.checkpointingFor(microBatches);
-    const options = { keepOnDevice: ["gradient" as const], prepack: prepacksForTraining(this.model) };
     const metrics: BatchMetrics[] = [];
     let gradient: Vector | undefined;
     for (const microBatch of microBatches) {
-      const program = await this.backward.get(mode, () => compile(lossGraph(this.model, mode), this.runtime, options));
+      const program = await this.backward.get(mode, () => this.compileBackward(mode));
       const result = await program.run({ weights, ...lossFeeds(this.model.config, microBatch, objective) });
       gradient = gradient ? await this.vectors.sum(gradient, result.gradient) : result.gradient;
       metrics.push(microBatchMetrics(microBatch, objective, result));

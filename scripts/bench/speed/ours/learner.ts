@@ -148,7 +148,7 @@ export class Learner {
       weights: this.state.weights,
       session: this.checkpoint(),
       options: { temperature: TEMPERATURE, stopTokens: [], batch: engine.samplingBatch },
-      precision: engine.sampler,
+      precision: engine.sampler ?? engine.precision,
     };
     const start = performance.now();
     const groups = await sampleStepRollouts(step, (requests) => this.engine.sample({ ...job, requests }));
