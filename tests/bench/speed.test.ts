@@ -2,10 +2,11 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { TokenNode } from "../../lib/engine/token-tree.ts";
 import { EngineSettings } from "../../schemas/settings-engine.ts";
-import { LONG_CONTEXT, missedTargets } from "../../scripts/bench/speed/compare.ts";
+import { HYBRID_CONTEXT, LONG_CONTEXT } from "../../scripts/bench/speed/memory.ts";
 import { countRollouts, Learner, sampleStepRollouts, updateFlops } from "../../scripts/bench/speed/ours/learner.ts";
 import { SMOLLM2_135M, writeRandomModel } from "../../scripts/bench/speed/random-model.ts";
 import { assertDidTheWork, expectedCounts } from "../../scripts/bench/speed/report.ts";
+import { missedTargets, targetsFor } from "../../scripts/bench/speed/targets.ts";
 import {
   type GrpoStep,
   OPTIMIZER_SETTINGS,
@@ -69,16 +70,19 @@ describe("hopsmith's side of the speed benchmark", () => {
     }
   });
 
-  test("makes two long trajectories that share only their prompt", async () => {
-    const [group] = await fakeGroups(LONG_CONTEXT);
+  test.each([
+    [4096, LONG_CONTEXT],
+    [2048, HYBRID_CONTEXT],
+  ])("makes two trajectories of %i tokens that share only their prompt", async (size, workload) => {
+    const [group] = await fakeGroups(workload);
     const root = new TokenNode();
     for (const { completions, length } of group) {
       const { context, tokens } = completions[completions.length - 1];
-      expect(root.extend([...context, ...tokens]).path()).toHaveLength(4096);
-      expect(length / 4096).toBeCloseTo(0.2);
+      expect(root.extend([...context, ...tokens]).path()).toHaveLength(size);
+      expect(length / size).toBeCloseTo(0.2);
     }
-    expect(root.descendants()).toHaveLength(2 * 4096 - LONG_CONTEXT.promptTokens);
-    expect(expectedCounts(LONG_CONTEXT)).toMatchObject(countRollouts(group));
+    expect(root.descendants()).toHaveLength(2 * size - workload.promptTokens);
+    expect(expectedCounts(workload)).toMatchObject(countRollouts(group));
   });
 });
 
@@ -103,9 +107,8 @@ describe("the speed benchmark", () => {
   });
 
   test("names the targets that were missed", () => {
-    expect(missedTargets({ grpoSearch: 2, sft: 1.1, sftFp32: 1.1, memoryRatio: 1.01 })).toEqual([
-      "sftFp32",
-      "memoryRatio",
-    ]);
+    const figures = { grpoSearch: 4, sft: 1.1, memoryRatio: 0.61 };
+    expect(missedTargets(figures, targetsFor(false))).toEqual(["sft", "memoryRatio"]);
+    expect(missedTargets(figures, targetsFor(true))).toEqual(["memoryRatio"]);
   });
 });

@@ -3,7 +3,7 @@ import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readModelConfig } from "../../../lib/engine/model/config.ts";
 import { baseTensors, type Model, numel, type TensorSpec } from "../../../lib/engine/model/parameters.ts";
-import { bytesOf, encodeSafetensorsHeader } from "../../../lib/engine/model/safetensors.ts";
+import { encodeSafetensorsHeader } from "../../../lib/engine/model/safetensors.ts";
 import { randomStream } from "../../../lib/util/random.ts";
 
 export const SMOLLM2_135M = {
@@ -38,6 +38,25 @@ export const QWEN3_600M: ModelShape = {
   tie_word_embeddings: true,
 };
 
+/** Three layers in four are Gated DeltaNet. */
+export const QWEN35_800M = {
+  ...QWEN3_600M,
+  model_type: "qwen3_5_text",
+  vocab_size: 248_320,
+  intermediate_size: 3584,
+  num_hidden_layers: 24,
+  num_attention_heads: 8,
+  num_key_value_heads: 2,
+  head_dim: 256,
+  rope_parameters: { rope_type: "default", rope_theta: 10_000_000, partial_rotary_factor: 0.25 },
+  full_attention_interval: 4,
+  linear_conv_kernel_dim: 4,
+  linear_key_head_dim: 128,
+  linear_value_head_dim: 128,
+  linear_num_key_heads: 16,
+  linear_num_value_heads: 16,
+};
+
 /** Cuts the layers and the vocabulary in proportion, so that layers and head keep their shares of the time. */
 export const shrinkShape = (shape: ModelShape, layers: number): ModelShape => ({
   ...shape,
@@ -57,6 +76,13 @@ function randomTensor(spec: TensorSpec): Float32Array {
   return data;
 }
 
+/** Models on the hub are stored in bfloat16, which is the upper half of a float32. */
+function asBfloat16({ buffer }: Float32Array): Uint8Array {
+  const bits = new Uint32Array(buffer);
+  for (let index = 0; index < bits.length; index++) bits[index] >>>= 16;
+  return new Uint8Array(new Uint16Array(bits).buffer);
+}
+
 /** Writes a tensor at a time, because a child process's peak memory starts from its parent's size. */
 export function writeRandomModel(shape: ModelShape, folder: string): Model {
   const config = readModelConfig(shape, folder);
@@ -64,7 +90,7 @@ export function writeRandomModel(shape: ModelShape, folder: string): Model {
   const weightsFile = join(folder, "model.safetensors");
   mkdirSync(folder, { recursive: true });
   writeFileSync(join(folder, "config.json"), JSON.stringify(shape));
-  writeFileSync(weightsFile, encodeSafetensorsHeader(specs));
-  for (const spec of specs) appendFileSync(weightsFile, bytesOf(randomTensor(spec)));
+  writeFileSync(weightsFile, encodeSafetensorsHeader(specs, "BF16"));
+  for (const spec of specs) appendFileSync(weightsFile, asBfloat16(randomTensor(spec)));
   return { config, weightsFile, lora: { rank: 16, alpha: 32, layers: null } };
 }

@@ -59,9 +59,9 @@ export function assertDidTheWork(side: string, workload: Workload, report: StepR
   ok(report.gradientNorm > 0 && Number.isFinite(report.gradientNorm), `${side} had no usable gradient`);
 }
 
-const GB = 2 ** 30;
-
 export const roundToFourDigits = (value: number): number => Number(value.toPrecision(4));
+
+export const gigabytes = (bytes: number): number => roundToFourDigits(bytes / 2 ** 30);
 
 const updateSecondsOf = ({ seconds, samplingSeconds }: StepReport): number => seconds - samplingSeconds;
 
@@ -71,13 +71,13 @@ export function summarizeReports(reports: readonly StepReport[]) {
     seconds: medianAndRange(times, roundToFourDigits),
     samplingSeconds: roundToFourDigits(medianBy(reports, ({ samplingSeconds }) => samplingSeconds)),
     updateSeconds: roundToFourDigits(medianBy(reports, updateSecondsOf)),
-    peakGb: roundToFourDigits(Math.max(...reports.map(({ peakBytes }) => peakBytes)) / GB),
+    peakGb: gigabytes(Math.max(...reports.map(({ peakBytes }) => peakBytes))),
   };
 }
 
 type SpeedSummary = ReturnType<typeof summarizeReports>;
 
-/** The share of peak GFLOP/s covers only the update, since int8 sampling is not comparable with a float32 peak. */
+/** The share of peak GFLOP/s covers only the update. The peak is float32's, so int8 products can pass it. */
 export function summarizeOurs(reports: readonly OurReport[], peakGflops: number) {
   const divergences = reports.flatMap(({ kl }) => kl ?? []);
   const gflops = medianBy(reports, (report) => report.updateFlops / updateSecondsOf(report) / 1e9);

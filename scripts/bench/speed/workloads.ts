@@ -28,6 +28,7 @@ const GROUPS = { kind: "grpo", prompts: 2, promptTokens: 256, groupSize: 8 } as 
 export const WORKLOADS = {
   grpoSingleTurn: { ...GROUPS, turnTokens: 32, searches: 0, resultTokens: 0 },
   grpoSearch: { ...GROUPS, turnTokens: 16, searches: 2, resultTokens: 150 },
+  grpoLongReplies: { ...GROUPS, turnTokens: 256, searches: 0, resultTokens: 0 },
   sft: { kind: "sft", rows: 4, rowTokens: 512, lossTokens: 102 },
 } satisfies Record<string, Workload>;
 

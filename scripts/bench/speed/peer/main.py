@@ -26,13 +26,17 @@ def take_steps(job):
     train(job, policy, job["steps"], Pacer(reply, waits=True))
 
 
+def measure_memory(job):
+    train(job, load_policy(job), [job["warmUp"]], Pacer(reply))
+
+
 def describe(job):
     versions = {name: version(name) for name in ["trl", "transformers", "peft", "torch"]}
     peak = max(product_gflops(size, torch.float32, job["seconds"]) for size in job["sizes"])
     reply({"versions": versions, "peakGflops": peak})
 
 
-TASKS = {"steps": take_steps, "probe": lambda job: reply(probe(job)), "describe": describe}
+TASKS = {"steps": take_steps, "memory": measure_memory, "probe": lambda job: reply(probe(job)), "describe": describe}
 
 if __name__ == "__main__":
     # Libraries print, and stdout is for replies.

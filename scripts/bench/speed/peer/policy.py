@@ -8,7 +8,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from speedups import set_compiled, set_head_patched
+from speedups import patch_head, set_compiled
 
 PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
@@ -37,7 +37,7 @@ def load_policy(job):
     # By default PEFT keeps float32 adapters on a bf16 model, and casts around each of them.
     model = get_peft_model(base, adapters, autocast_adapter_dtype=False)
     set_compiled(base, settings["compiled"])
-    set_head_patched(job["patchedHead"])
+    patch_head()
     return Policy(model, number_tokenizer(base.config.vocab_size))
 
 

@@ -15,7 +15,6 @@ MAX_BF16_SLOWDOWN = 1.5
 COMPILED_DISCOUNT = 0.85
 # A near tie goes to the earlier candidate. A larger micro-batch and the dynamic cache both gain on the real model.
 NEAR_TIE = 1.05
-ROUNDS = 3
 
 
 def product_gflops(size, dtype, seconds):
@@ -39,7 +38,7 @@ def summarize(settings, reports):
 def run_trials(job, candidates):
     """Candidates take turns over several rounds, so that a slow spell of the machine does not decide the winner."""
     reports, errors = [[] for _ in candidates], {}
-    for _ in range(ROUNDS):
+    for _ in range(job["rounds"]):
         for index, settings in enumerate(candidates):
             if index in errors:
                 continue

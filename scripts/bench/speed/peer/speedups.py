@@ -25,7 +25,6 @@ def set_compiled(model, compiled):
             layer.forward = compiled_for_training(layer.forward)
 
 
-def set_head_patched(patched):
+def patch_head():
     """TRL computes logits for labelled positions alone only on a GPU, and has no setting to do so elsewhere."""
-    if patched:
-        trl.trainer.utils._use_triton = lambda device: True
+    trl.trainer.utils._use_triton = lambda device: True
