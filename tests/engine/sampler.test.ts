@@ -4,6 +4,7 @@ import { input } from "../../lib/engine/graph/ops.ts";
 import { compile, DeviceVectors, type Program } from "../../lib/engine/graph/program.ts";
 import { splitFlat, trainableTensors } from "../../lib/engine/model/parameters.ts";
 import { graphWeightsOf } from "../../lib/engine/model/weights.ts";
+import { drawFromNucleus } from "../../lib/engine/sampling/nucleus.ts";
 import {
   MAX_DECODE_STEPS,
   type Sample,
@@ -198,4 +199,15 @@ test("logits [2, 0] at temperature 0.5 give −0.01815 in sampler and trainer", 
   // The loss of one token of weight 1 is minus its ratio.
   expect(-loss).toBeCloseTo(1, 5);
   await Promise.all([sampler.release(), trainer.release()]);
+});
+
+test("top-p draws the fewest likeliest tokens that reach it, in proportion to their probabilities", () => {
+  const probabilities = Float32Array.of(0.1, 0.5, 0, 0.15, 0.25);
+  const drawn = (topP: number) =>
+    [0.01, 0.6, 0.7, 0.999].map((quantile) => drawFromNucleus(probabilities, topP, quantile));
+  expect([0.01, 0.7, 0.99].map(drawn)).toEqual([
+    [1, 1, 1, 1],
+    [1, 1, 4, 4],
+    [1, 4, 4, 0],
+  ]);
 });

@@ -48,7 +48,7 @@ export type StateKind = "weights" | "sampler_weights" | "external_weights";
 /** A session that samples from the weights that its model had when it was opened. */
 export type SamplingSession = (
   request: SampleRequest,
-  options: Omit<SampleOptions, "batch"> & { topP?: number },
+  options: Omit<SampleOptions, "batch">,
   signal?: AbortSignal,
 ) => Promise<Sample>;
 

@@ -65,6 +65,7 @@ export interface AnswerRequest extends TextListeners {
   key: RandomKey;
   signal: AbortSignal;
   temperature?: number;
+  topP?: number;
   /** The limit on generated tokens over all the reply's turns, tool calls included. It replaces a turn's limit. */
   maxTokens?: number;
   /** `none` sets the budget to 0, which is how training forbids the tools. */
@@ -131,7 +132,7 @@ export async function generateAnswer(trained: TrainedAgent, request: AnswerReque
     const turnTokens = allowance === undefined ? limits.maxTurnTokens : allowance - usage.written;
     const maxTokens = Math.min(turnTokens, limits.maxTokens - context.length);
     let sample: Sample = { tokens: [], logProbabilities: [] };
-    for await (sample of trained.sample({ context, key, maxTokens, temperature })) {
+    for await (sample of trained.sample({ context, key, maxTokens, temperature, topP: request.topP })) {
       signal.throwIfAborted();
       if (request.onText) streamer.update(chat.turnText(sample.tokens), toolCalls < limits.budget);
     }

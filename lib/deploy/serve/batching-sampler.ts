@@ -8,27 +8,25 @@ import { groupsOf } from "../../util/collections.ts";
 
 const CHUNK_TOKENS = 8;
 
-interface TurnRequest extends SampleRequest {
-  temperature: number;
-}
+type TurnRequest = SampleRequest & Pick<SampleOptions, "temperature" | "topP">;
 
 /** Yields the turn so far after each chunk of tokens. */
 export type TurnSampler = (request: TurnRequest) => AsyncGenerator<Sample>;
 
 export function createBatchingSampler(sampler: TokenSampler, options: Omit<SampleOptions, "temperature">): TurnSampler {
   const { stopTokens, batch } = options;
-  const sampleAtTemperature = (requests: TurnRequest[]): Promise<Sample[]> =>
-    sampler.sample(requests, { ...options, temperature: requests[0].temperature });
+  const sampleAlike = (requests: TurnRequest[]): Promise<Sample[]> =>
+    sampler.sample(requests, { ...options, temperature: requests[0].temperature, topP: requests[0].topP });
   // A server batches for itself, and would bill the whole prompt again for each piece of a turn.
   if (!sampler.continuesCheaply)
     return async function* (request) {
-      yield* await sampleAtTemperature([request]);
+      yield* await sampleAlike([request]);
     };
 
   const sampleChunk = createBatcher(batch, async (requests: TurnRequest[]) => {
     const samples = new Map<TurnRequest, Sample>();
-    for (const group of groupsOf(requests, ({ temperature }) => temperature)) {
-      const sampled = await sampleAtTemperature(group);
+    for (const group of groupsOf(requests, ({ temperature, topP = 1 }) => `${temperature} ${topP}`)) {
+      const sampled = await sampleAlike(group);
       for (const [index, request] of group.entries()) samples.set(request, sampled[index]);
     }
     return requests.map((request) => samples.get(request) as Sample);

@@ -114,7 +114,9 @@ export class ChatService {
       key: [request.seed ?? randomUUID(), "answer"],
       signal,
       toolChoice: request.tool_choice === "none" ? "none" : "auto",
-      temperature: request.temperature ?? undefined,
+      // Servers refuse a top-p of 0, which asks for the likeliest token.
+      temperature: request.top_p === 0 ? 0 : (request.temperature ?? undefined),
+      topP: request.top_p || undefined,
       maxTokens: request.max_completion_tokens ?? request.max_tokens ?? undefined,
     };
     return async (listeners) => {

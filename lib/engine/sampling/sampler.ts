@@ -26,6 +26,7 @@ import type { Model } from "../model/parameters.ts";
 import type { GraphWeights } from "../model/weights.ts";
 import { encodeExperts, type TokenExperts } from "../routing.ts";
 import { TokenNode } from "../token-tree.ts";
+import { drawFromNucleus } from "./nucleus.ts";
 import { type PrefixGroup, prefillBatches, prefixGroupFeeds, prefixGroupsForDecode } from "./prefix-groups.ts";
 import { type NewStateName, newStateNames, segmentFeeds } from "./recurrence.ts";
 import { type NewKvName, newKvNames, type SamplingOutput, samplingGraph } from "./sampling-graph.ts";
@@ -41,6 +42,8 @@ export interface SampleRequest {
 export interface SampleOptions {
   /** A temperature of 0 takes the likeliest token. */
   temperature: number;
+  /** Top-p, for serving. Under 1, tokens are drawn on the host, one at a time. */
+  topP?: number;
   stopTokens: number[];
   /** How many sequences are decoded at once. */
   batch: number;
@@ -224,6 +227,23 @@ export class SamplingSession {
     }
   }
 
+  /** One step's `draws`, from a row of probabilities for each sequence. */
+  private async nucleusDraws(
+    rows: Vector,
+    sequences: readonly { key: RandomKey; last: TokenNode }[],
+    topP: number,
+  ): Promise<Float32Array> {
+    const all = await this.sampler.vectors.toHost(rows);
+    freeVectors(rows);
+    const width = all.length / sequences.length;
+    const draws = sequences.flatMap(({ key, last }, index) => {
+      const probabilities = all.subarray(index * width, (index + 1) * width);
+      const token = drawFromNucleus(probabilities, topP, uniform(...key, last.position));
+      return [token, probabilities[token]];
+    });
+    return Float32Array.from(draws);
+  }
+
   private async decode(requests: readonly SampleRequest[], options: SampleOptions): Promise<Sample[]> {
     const sequences = requests.map((request) => ({
       ...request,
@@ -238,17 +258,21 @@ export class SamplingSession {
       for (const { last, sample } of unfinished())
         sample.experts = (last.parent as TokenNode).path().map((node) => this.experts.get(node) as TokenExperts);
     }
+    const { topP = 1 } = options;
+    const truncates = topP < 1 && options.temperature > 0;
     for (let active = unfinished(); active.length > 0; active = unfinished()) {
-      const steps = Math.min(this.sampler.maxDecodeSteps, ...active.map(tokensLeft));
+      const steps = truncates ? 1 : Math.min(this.sampler.maxDecodeSteps, ...active.map(tokensLeft));
       const lastNodes = active.map(({ last }) => last);
       const groups = prefixGroupsForDecode(this.sampler.config, lastNodes, steps);
-      const outputs = await this.run(groups, { ...options, steps, keys: active.map(({ key }) => key) }, "draws");
-      const stepsRun = outputs.draws.length / (2 * active.length);
+      const keys = active.map(({ key }) => key);
+      const outputs = await this.run(groups, { ...options, steps, keys }, truncates ? "probabilities" : "draws");
+      const draws = truncates ? await this.nucleusDraws(outputs.probabilities, active, topP) : outputs.draws;
+      const stepsRun = draws.length / (2 * active.length);
       const computed = range(stepsRun).flatMap((step) =>
         active.map((sequence, index) => {
           if (tokensLeft(sequence) === 0) return undefined;
           const { last, sample } = sequence;
-          const [token, probability] = outputs.draws.subarray(2 * (index * stepsRun + step));
+          const [token, probability] = draws.subarray(2 * (index * stepsRun + step));
           sample.tokens.push(token);
           sample.logProbabilities.push(Math.log(probability));
           sequence.last = last.child(token);

@@ -97,6 +97,14 @@ test("concurrent requests get the same trajectories that a rollout samples", asy
   expect(new Set(served.map(({ choices }) => choices[0].message.content)).size).toBeGreaterThan(1);
 });
 
+test("a small top_p gives the likeliest reply at a temperature that does not", async () => {
+  const replyWith = async (top_p: number) =>
+    (await client.chat.completions.create({ ...request, temperature: 2, seed: 1, top_p })).choices[0].message.content;
+  const [narrow, narrower, whole] = await Promise.all([0.01, 0.001, 1].map(replyWith));
+  expect([narrow, narrower]).toEqual([FIRST.reply, FIRST.reply]);
+  expect(whole).not.toBe(FIRST.reply);
+});
+
 test("max_tokens limits all generated tokens, tool calls included", async () => {
   const { choices, usage } = await client.chat.completions.create({ ...request, max_tokens: 3 });
   expect([choices[0].finish_reason, usage?.completion_tokens]).toEqual(["length", 3]);
