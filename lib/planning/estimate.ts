@@ -180,7 +180,7 @@ function mixCalls(settings: Settings, seeds: number, passageTokens: number): Cal
 }
 
 /** The episodes that the evaluation runs of each model. */
-function evalEpisodes({ stages, settings }: DraftPlan, benchmarkSizes: number[]): number {
+export function evalEpisodes({ stages, settings }: DraftPlan, benchmarkSizes: number[]): number {
   const [evaluation, evaluates] = [settings.eval, stages.includes("evaluation")];
   const questions = evaluates ? sum(benchmarkSizes.map((rows) => Math.min(rows, evaluation.questions ?? rows))) : 0;
   const metrics = evaluates ? evaluation.guardrails.flatMap((name) => GUARDRAIL_METRICS[name]) : [];
