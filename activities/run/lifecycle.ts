@@ -1,5 +1,6 @@
 // The activities around a run's stages: checks its device, lists and begins its stages, and records how it ended.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { log } from "@temporalio/activity";
 import { trainsOnVllm } from "../../lib/backends/vllm/settings.ts";
 import { countCappedRejects, SEED_STATS_KEY, type SeedStats } from "../../lib/data/questions/stats.ts";
@@ -10,6 +11,8 @@ import { stageKey, startedStages } from "../../lib/runs/progress.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { needsEngine, type RunEnding, type Stage, usesServer, type WebhookNotice } from "../../schemas/run.ts";
 import type { Dependencies } from "../dependencies.ts";
+
+const RELEASE_WAIT_MS = 5000;
 
 /** Only a worker that does the work can tell whether its device is there, and whether it reaches the server. */
 export async function checkDevice(dependencies: Dependencies, run: Run): Promise<void> {
@@ -51,7 +54,7 @@ async function webhookNoticeOf(run: Run, ending: RunEnding): Promise<WebhookNoti
 }
 
 /** The report is written first, so it exists once the run shows as ended. A failed report does not fail the run. */
-export async function endRun(_: Dependencies, run: Run, ending: RunEnding): Promise<WebhookNotice | null> {
+export async function endRun(dependencies: Dependencies, run: Run, ending: RunEnding): Promise<WebhookNotice | null> {
   try {
     const { buildReport } = await import("../../lib/inspect/report/report.ts");
     await run.lake.store.put(reportKey(run.id), await buildReport([run], ending));
@@ -59,6 +62,9 @@ export async function endRun(_: Dependencies, run: Run, ending: RunEnding): Prom
     log.warn(`The run ${run.id} has no report: ${cause}`);
     await run.lake.store.delete(reportKey(run.id));
   }
+  // A server that is down must not keep the run from ending, and unloads the models by itself in time.
+  if (usesServer(run.plan))
+    await Promise.race([(await dependencies.backend(run)).release?.(), sleep(RELEASE_WAIT_MS, null, { ref: false })]);
   await recordEnding(run, ending);
   return webhookNoticeOf(run, ending);
 }

@@ -90,6 +90,8 @@ export interface Backend {
   exportAdapter(checkpoint: Checkpoint, folder: string, base: { name: string; revision?: string }): Promise<void>;
   /** Writes the base model with the adapter merged in. It is absent where the base's weights are not at hand. */
   exportMerged?(checkpoint: Checkpoint, file: string): Promise<void>;
+  /** Unloads what this process keeps on a server between calls, whose slots other commands would wait for. */
+  release?(): Promise<void>;
   /** It is absent where the back end spreads a step over its own machines. */
   sharding?: GradientSharding;
 }

@@ -86,7 +86,9 @@ describe.each(Object.entries(BACKENDS))("the %s back end", async (kind, given) =
     });
   }
 
-  function sample(checkpoint: Checkpoint, { stopTokens = [] as number[], temperature = 1 } = {}) {
+  // SkyRL compiles each shape of request, so every one has one stop token.
+  const rareStop = chat.encode("^").slice(-1);
+  function sample(checkpoint: Checkpoint, { stopTokens = rareStop, temperature = 1 } = {}) {
     const requests = range(4).map((key) => ({ context: opening.context, key: [key], maxTokens: 6 }));
     return backend.withSampler(checkpoint, "training", (sampler) =>
       sampler.sample(requests, { temperature, stopTokens, batch: 4 }),
@@ -230,6 +232,6 @@ describe.each(Object.entries(BACKENDS))("the %s back end", async (kind, given) =
   test("deleting a run's files leaves nothing in the lake or on the server", async () => {
     await backend.delete(await lake.store.list(checkpointFolder(run.id)));
     expect(await lake.store.list(checkpointFolder(run.id))).toEqual([]);
-    if (kind === "tinker") expect([...standIn.states.keys()]).toEqual([]);
+    if (kind === "tinker" && !realUrl) expect([...standIn.states.keys()]).toEqual([]);
   });
 });

@@ -51,6 +51,7 @@ test("a run with no weights and no device pauses at its cap, resumes, and counts
 
   const { status, weights, spentUsd } = await json("resume", "first", "--set", "spend.run=5");
   expect([status, Object.keys(weights).sort()]).toEqual(["completed", ["base", "grpo", "preference", "sft"]]);
+  expect(server.models.size).toBe(0);
   expect(spentUsd).toBeCloseTo(cost(), 6);
   const counted = "sum(input_tokens)::int prefill, sum(output_tokens)::int sampled, sum(trained_tokens)::int trained";
   expect(await sql(`select ${counted} from calls`)).toEqual([server.tokens]);

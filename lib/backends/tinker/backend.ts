@@ -169,6 +169,10 @@ class TinkerBackend implements Backend {
     }).finally(() => this.discard(keys));
   }
 
+  release(): Promise<void> {
+    return this.pool.closeIdle();
+  }
+
   private get pool(): ModelPool {
     return poolOf(serverOf(this.context.settings).url);
   }

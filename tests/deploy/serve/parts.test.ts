@@ -6,6 +6,7 @@ import { createBatchingSampler } from "../../../lib/deploy/serve/batching-sample
 import { ConversationCache } from "../../../lib/deploy/serve/chat-completions.ts";
 import { TurnStreamer } from "../../../lib/deploy/serve/turn-streamer.ts";
 import type { Engine, SampleJob } from "../../../lib/engine/engine.ts";
+import type { TokenSampler } from "../../../lib/policy/rollout.ts";
 import { parseTurn } from "../../../lib/policy/turn-text.ts";
 import { message } from "../../../schemas/messages.ts";
 import { RUNTIME, smallModel } from "../../support/models.ts";
@@ -65,6 +66,18 @@ test("searches are restored only to their own conversation, and citation markers
   expect(conversations.restore([asked, replied, next])).toEqual({ messages: [...full, next], sources: [source] });
   const other = conversations.restore([next, replied, next]);
   expect(other).toEqual({ messages: [next, message("assistant", "Orme."), next], sources: [] });
+});
+
+test("a sampler that bills each request's whole prompt is asked once for a turn", async () => {
+  const asked: number[] = [];
+  const sample: TokenSampler["sample"] = async ([{ maxTokens }]) => {
+    asked.push(maxTokens);
+    return [{ tokens: Array(maxTokens).fill(1), logProbabilities: [] }];
+  };
+  const turn = createBatchingSampler({ sample }, { stopTokens: [0], batch: 4 });
+  for await (const { tokens } of turn({ context: [2], key: [], maxTokens: 20, temperature: 1 }))
+    expect(tokens).toHaveLength(20);
+  expect(asked).toEqual([20]);
 });
 
 test("turns share batches, survive the engine's death, and keep its KV cache bounded", async () => {
