@@ -1,4 +1,5 @@
 // npm run bench -- NAME: prints one JSON object as its last line, and exits with 0 only if the benchmark passed.
+import { backends } from "./backends/backends.ts";
 import { acceptsFlags, type Benchmark, exitCodeOf, flagsOf, runBenchmark } from "./benchmark.ts";
 import { chaos } from "./chaos/chaos.ts";
 import { corpus } from "./corpus/corpus.ts";
@@ -17,6 +18,7 @@ import { recipe } from "./training/recipe.ts";
 import { transfer } from "./training/transfer.ts";
 
 const BENCHMARKS: Record<string, Benchmark> = {
+  backends,
   chaos,
   corpus,
   data,
