@@ -6,7 +6,7 @@ import type { EvalRow } from "../../schemas/evaluations.ts";
 import type { StepRow, TokenLimit } from "../../schemas/records.ts";
 import type { Settings } from "../../schemas/settings.ts";
 import { formatPercent } from "../evaluation/results.ts";
-import { selectRows } from "../lake/query.ts";
+import { queryParts } from "../lake/part-query.ts";
 import type { Run } from "../runs/run.ts";
 import { groupsOf, mostCommon } from "../util/collections.ts";
 
@@ -81,10 +81,17 @@ export function cutOffNotes(evals: readonly EvalRow[], settings: Settings): stri
   });
 }
 
-/** Calibration and the guardrails keep no count of their own, so this reads their rollouts. */
-export async function cutOffRepliesNote({ id, lake }: Run, stage: "calibration" | "guardrail"): Promise<string[]> {
-  const sql = `SELECT avg((ending = 'token_limit')::INT) AS share FROM rollouts WHERE stage = '${stage}'`;
-  const [{ share }] = await selectRows<{ share: number | null }>(lake, sql, id);
+/** Calibration and the guardrails keep no count of their own, so this reads their rollouts, and none of GRPO's. */
+export async function cutOffRepliesNote(run: Run, stage: "calibration" | "guardrail"): Promise<string[]> {
+  const share = await run.memoize(`cut off in ${stage}`, async () => {
+    const keys = await run.committedParts(
+      stage === "calibration" ? "calibration/batches" : "evaluation/batches",
+      "rollouts",
+    );
+    const select = (parts: string): string => `SELECT filename, ending FROM (${parts}) WHERE stage = '${stage}'`;
+    const endings = await queryParts<{ ending: string }>(run.lake, "rollouts", keys, select);
+    return meanBy([...endings.values()].flat(), ({ ending }) => Number(ending === "token_limit"));
+  });
   if (!share) return [];
   const effect = stage === "calibration" ? "and so failed their rubrics" : "which skews the measures";
   return [

@@ -24,6 +24,7 @@ import {
 import { validationQuestions } from "../data/run-questions.ts";
 import { type EvalResults, gradersOf, missingEvidenceNotes, readEvalResults } from "../evaluation/results.ts";
 import { reportKey } from "../lake/layout.ts";
+import { selectRows } from "../lake/query.ts";
 import { failedAttempt, nextCommand, readPurgeMark } from "../runs/lifecycle.ts";
 import {
   BEST_CHECKPOINT_KEY,
@@ -116,11 +117,13 @@ async function runNotes(run: Run, { evals, guardrails, retrieval }: EvalResults)
       `Answers left out of the metrics, because a service gave no usable reply: ${ungraded}. See \`rejects\`.`,
     );
   const canRejectRollouts = plan.stages.includes("evaluation") || settings.search.provider !== "corpus";
-  const rejects = canRejectRollouts ? await lake.records("rejects", id) : [];
-  const failed = rejects.filter(({ stage }) => stage === SEARCH_STAGE).length;
+  const countsSql = `SELECT count(*) FILTER (stage = '${SEARCH_STAGE}') AS failed,
+    count(*) FILTER (stage = 'evaluation' AND reason = 'prompt_too_long') AS "tooLong" FROM rejects`;
+  const [{ failed = 0, tooLong = 0 } = {}] = canRejectRollouts
+    ? await selectRows<Record<string, number>>(lake, countsSql, id)
+    : [];
   if (failed > 0)
     notes.push(`Searches that the provider failed, in training or evaluation: ${failed}. See \`rejects\`.`);
-  const tooLong = rejects.filter(({ stage, reason }) => stage === "evaluation" && reason === "prompt_too_long").length;
   if (tooLong > 0) notes.push(`Prompts too long for agent.maxTokens, or for an endpoint, and so left out: ${tooLong}.`);
   const wantsPreference = evals.length > 0 && settings.eval.guardrails.includes("preference");
   if (wantsPreference && !guardrails.some(({ measure }) => measure === "preferred"))

@@ -1,7 +1,7 @@
 // A run's state in the lake. Each piece of work is committed once under a key, so that a run can be retried or resumed
 // without Temporal's history.
 
-import { difference } from "es-toolkit/array";
+import { difference, intersection } from "es-toolkit/array";
 import { InputError, NewerFormat } from "../../schemas/errors.ts";
 import type { RunRow } from "../../schemas/records.ts";
 import { RunPlan, type SettingChange } from "../../schemas/run.ts";
@@ -9,7 +9,8 @@ import type { Settings } from "../../schemas/settings.ts";
 import { type Part, type RecordTable, type Row, SafeName } from "../../schemas/tables.ts";
 import { type Corpus, openCorpus } from "../lake/corpus.ts";
 import type { Lake } from "../lake/lake.ts";
-import { encodeStored, readStored, storeOnce } from "../lake/store.ts";
+import { listRecordParts } from "../lake/layout.ts";
+import { encodeStored, mapConcurrently, readStored, storeOnce } from "../lake/store.ts";
 import { asyncCache } from "../util/async-cache.ts";
 import { redactSecrets } from "../util/secrets.ts";
 
@@ -165,6 +166,20 @@ export class Run {
 
   async countCommits(prefix: string): Promise<number> {
     return (await this.lake.store.list(`runs/${this.id}/done/${prefix}/`)).length;
+  }
+
+  /** The keys of the parts of a table that the commits under the prefix wrote, apart from those since purged. */
+  async committedParts(prefix: string, table: RecordTable): Promise<string[]> {
+    const { store } = this.lake;
+    const keys = await store.list(`runs/${this.id}/done/${prefix}/`);
+    const parts = await mapConcurrently(
+      keys,
+      async (key) => (await readStored<Commit<unknown>>(store, key))?.parts ?? [],
+    );
+    return intersection(
+      await listRecordParts(store, table, this.id),
+      parts.flat().map(({ part }) => part.key),
+    );
   }
 
   /** When each commit under the prefix was made. */

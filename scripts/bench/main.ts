@@ -7,7 +7,7 @@ import { data } from "./data/data.ts";
 import { endurance } from "./endurance.ts";
 import { datasets } from "./export/datasets.ts";
 import { exportBenchmark } from "./export/export.ts";
-import { lake } from "./lake.ts";
+import { lake } from "./lake/lake.ts";
 import { thisMachine } from "./measure.ts";
 import { parity } from "./parity/parity.ts";
 import { runs } from "./runs.ts";

@@ -11,7 +11,7 @@ import { chaos } from "../../scripts/bench/chaos/chaos.ts";
 import { data } from "../../scripts/bench/data/data.ts";
 import { endurance } from "../../scripts/bench/endurance.ts";
 import { exportBenchmark } from "../../scripts/bench/export/export.ts";
-import { lake, lakeVerdict } from "../../scripts/bench/lake.ts";
+import { lake, lakeVerdict } from "../../scripts/bench/lake/lake.ts";
 import { parity } from "../../scripts/bench/parity/parity.ts";
 import { missedRunTargets, runs, type WholeRun } from "../../scripts/bench/runs.ts";
 import { speed } from "../../scripts/bench/speed/speed.ts";

@@ -27,8 +27,8 @@ interface Result {
 }
 
 const MAX_LENGTH = 100_000;
-/** Results longer than this in all are folded, unless they are cited. */
-const MAX_UNFOLDED = 1200;
+/** Results are folded, so that the reply is in view, unless a cited one or all of a call's are shorter than this. */
+const MAX_UNFOLDED = 800;
 
 /** Splits a tool's message into results. Their numbers ascend by one, which tells them from a passage's own text. */
 function resultsOf({ content, sources }: Turn): Result[] {
@@ -106,7 +106,7 @@ export function conversation(messages: readonly Turn[], options: ConversationOpt
     const results = resultsOf(turn);
     if (results.length === 0) return paragraph(turn.content);
     return results.map(({ citation, heading, text, source }) => {
-      const isOpen = cited.has(citation) || turn.content.length <= MAX_UNFOLDED;
+      const isOpen = (cited.has(citation) ? text : turn.content).length <= MAX_UNFOLDED;
       const link = source && linkTo && html` <a href="${linkTo(source)}">Open the passage</a>`;
       return html`<details ${isOpen && "open"}><summary dir="auto">[web:${citation}] ${excerpt(heading, 200)}${cited.has(citation) && html` <mark>cited</mark>`}</summary>
         <p class="text" dir="auto" id="${anchor}-${citation}">${excerpt(text, maxLength)}${link}</p></details>`;

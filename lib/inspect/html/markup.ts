@@ -24,7 +24,7 @@ export function facts(pairs: readonly (readonly [name: string, value: HtmlConten
 
 /** One of hopsmith's own messages, in which backticks enclose commands and names. */
 export const withCode = (message: string): HtmlContent =>
-  message.split("`").map((text, index) => (index % 2 === 1 ? html`<code>${text}</code>` : text));
+  message.split(/`([^`]+)`/).map((text, index) => (index % 2 === 1 ? html`<code>${text}</code>` : text));
 
 export function htmlTable(header: readonly string[], rows: readonly (readonly HtmlContent[])[]): Markup {
   const cell = (value: HtmlContent): Markup =>

@@ -16,7 +16,7 @@ a:hover { text-decoration: underline }
 .top nav { flex: 1; margin: 0 }
 .brand { color: var(--ink); font-size: 18px; font-weight: 700 }
 nav a[aria-current="page"] { color: var(--ink); font-weight: 600; box-shadow: 0 2px var(--accent) }
-.tabs { margin: 10px 0 16px }
+.tabs { gap: 4px 14px; margin: 10px 0 16px }
 .pager { justify-content: center; gap: 32px; margin: 16px 0 }
 input, select, textarea, button { max-width: 100%; padding: 6px 10px; border: 1px solid var(--line); border-radius: 6px;
   background: var(--card); color: var(--ink); font: inherit }
@@ -30,8 +30,10 @@ button.wrong { color: var(--wrong) }
 label { display: flex; flex-direction: column; min-width: 0; color: var(--soft); font-size: 12.5px }
 label > * { font-size: 14px }
 .filters, .actions { display: flex; flex-wrap: wrap; align-items: end; gap: 8px; margin: 10px 0 }
-.filters select { max-width: min(100%, 280px) }
-.grow { flex: 1 1 160px }
+.filters select { max-width: min(100%, 240px) }
+.grow { flex: 1 1 100px }
+.compare label { flex: 0 1 auto }
+.compare { flex-wrap: nowrap }
 .editor > label { gap: 4px; margin: 8px 0 }
 .badge { padding: 0 8px; border: 1px solid; border-radius: 10px; color: var(--soft); font-size: 12px; font-weight: 600;
   white-space: nowrap }
@@ -56,6 +58,7 @@ progress { width: 120px; margin-right: 8px; accent-color: var(--accent); vertica
 .aside { display: grid; grid-template-columns: minmax(0, 1fr) auto; gap: 0 16px; align-items: baseline }
 .sample { display: grid; grid-template-columns: 84px minmax(0, 1fr) auto; gap: 0 12px; align-items: baseline; margin: 0 -6px;
   padding: 3px 6px; border-radius: 6px; color: inherit; font-size: 14px; font-variant-numeric: tabular-nums }
+.card .sample small { grid-column: 2 }
 .sample .badge { text-align: center }
 :is(.sample, .reason):is(:hover, [aria-current="page"]) { background: var(--page); text-decoration: none }
 .columns { display: grid; grid-template-columns: minmax(0, 1fr) 340px; gap: 16px; align-items: start; margin-top: 12px }
@@ -74,8 +77,12 @@ dd summary { margin: 0 }
 pre { margin: 4px 0; font-size: 12px; white-space: pre-wrap }
 @media (max-width: 860px) {
   .columns, .aside { grid-template-columns: minmax(0, 1fr) }
-  .sample { grid-template-columns: 84px minmax(0, 1fr) }
-  .sample small { grid-column: 2 }
+  .sample { display: block; padding-block: 6px }
+  .sample .badge { margin-right: 6px }
+  .sample small { display: block }
+  .filters label:not(.grow) { flex: 1 1 90px }
+  .filters label > * { width: 100%; max-width: none }
+  nav { font-size: 14px }
   .top nav { flex: 1 0 100%; order: 1; gap: 6px 14px }
   .top form { flex: 1 1 0; min-width: 0 }
   .top input { width: 100% }

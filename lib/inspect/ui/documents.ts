@@ -112,7 +112,8 @@ export async function documentPage({ lake, query }: PageRequest): Promise<Page> 
   const documentOf = (passageId: string): string => passageId.replace(/#\d+$/, "");
   const siblings = (await corpus.titled(passage.title)).filter((other) => documentOf(other.id) === documentOf(id));
   const index = siblings.findIndex((other) => other.id === id);
-  const shown = index < 0 ? [passage] : siblings.slice(Math.max(0, index - NEIGHBOURS), index + NEIGHBOURS + 1);
+  const before = siblings.slice(Math.max(0, index - NEIGHBOURS), Math.max(0, index));
+  const after = siblings.slice(index + 1, index + 1 + NEIGHBOURS);
   const sql = `FROM questions WHERE format IS NULL AND list_contains([one.document_id FOR one IN evidence], ${quotedString(id)})
     ORDER BY dataset, id LIMIT ${PAGE_ROWS}`;
   const [questions, review] = await Promise.all([
@@ -122,17 +123,14 @@ export async function documentPage({ lake, query }: PageRequest): Promise<Page> 
   const quotes = questions.flatMap(({ evidence }) =>
     evidence.filter((one) => one.document_id === id).map(({ quote }) => quote),
   );
-  const others = shown
-    .filter((other) => other.id !== id)
-    .map(
-      (other) =>
-        html`<li><p class="note">${link(passageAddress(other.id, manifest), other.section ?? other.id)} ${other.section && other.id}</p><p class="text" dir="auto">${other.text}</p></li>`,
-    );
+  const neighbour = (other: DocumentRow): Markup =>
+    html`<li><p class="note">${dotted([other.section, link(passageAddress(other.id, manifest), other.id)])}</p><p class="text" dir="auto">${other.text}</p></li>`;
   const title = passage.title || id;
   const body = html`<h1 dir="auto">${title}</h1><p class="note">In ${manifest.dataset}@${manifest.version}</p>
+    ${before.length > 0 && html`<details><summary>Before it in the document</summary><ul class="list">${before.map(neighbour)}</ul></details>`}
     <div class="card">${passageSource(passage)}${withQuotes(passage.text, quotes)}
     ${passage.metadata && html`<details><summary>Metadata</summary><pre>${passage.metadata}</pre></details>`}</div>
     ${questions.length > 0 && html`<h2>Questions that quote it</h2><ul class="list">${questions.map((row) => rowItem(review, "question", row))}</ul>`}
-    ${others.length > 0 && html`<h2>Around it in the document</h2><ul class="list">${others}</ul>`}`;
+    ${after.length > 0 && html`<h2>After it in the document</h2><ul class="list">${after.map(neighbour)}</ul>`}`;
   return { title, body };
 }

@@ -4,8 +4,9 @@ import { uniq } from "es-toolkit/array";
 import { sumBy } from "es-toolkit/math";
 import { isPlainObject } from "es-toolkit/predicate";
 import type { RejectRow } from "../../../schemas/records.ts";
+import type { Lake } from "../../lake/lake.ts";
 import { selectRows } from "../../lake/query.ts";
-import { Run } from "../../runs/run.ts";
+import { Run, runStates } from "../../runs/run.ts";
 import { tryParseJson } from "../../util/json.ts";
 import { excerpt, facts, formatCount, type HtmlContent, html, type Markup } from "../html/markup.ts";
 import {
@@ -23,7 +24,17 @@ import {
   wholeNumber,
   wordsInput,
 } from "./layout.ts";
-import { runsWith, runTabs } from "./run.ts";
+import { runTabs } from "./run.ts";
+
+/** The runs that have rejects, from the latest back, and then the imports that do. */
+async function rejectOwners(lake: Lake): Promise<string[]> {
+  const [states, markers] = await Promise.all([runStates(lake), lake.store.list("records/rejects/")]);
+  const owners = new Set(markers.map((key) => key.split("/")[2]));
+  return uniq([...states.map(({ id }) => id).reverse(), ...owners]).filter((id) => owners.has(id));
+}
+
+const leavesOf = (value: unknown): unknown[] =>
+  typeof value === "object" ? Object.values(value ?? {}).flatMap(leavesOf) : [value];
 
 /** An item has any shape. Its plain fields are listed, and the nested ones folded. */
 function itemFields(json: string): Markup {
@@ -31,7 +42,7 @@ function itemFields(json: string): Markup {
   function shown(value: unknown): HtmlContent {
     if (value === null || (Array.isArray(value) && value.length === 0)) return null;
     if (typeof value !== "object") return html`<span class="text">${excerpt(String(value))}</span>`;
-    return html`<details><summary>${excerpt(JSON.stringify(value), 80)}</summary><pre>${excerpt(JSON.stringify(value, null, 2), 8000)}</pre></details>`;
+    return html`<details><summary>${excerpt(leavesOf(value).join(" · "), 160)}</summary><pre>${excerpt(JSON.stringify(value, null, 2), 8000)}</pre></details>`;
   }
   return facts(
     Object.entries(isPlainObject(item) ? item : { item }).map(([name, value]) => [excerpt(name, 40), shown(value)]),
@@ -39,7 +50,7 @@ function itemFields(json: string): Markup {
 }
 
 export async function rejectsPage({ lake, query }: PageRequest): Promise<Page> {
-  const owners = await runsWith(lake, "rejects");
+  const owners = await rejectOwners(lake);
   const { run = owners.at(0), stage, reason, q } = query;
   const page = { title: "Rejects", section: "Rejects" } as const;
   if (run === undefined) return { ...page, body: html`<h1>Rejects</h1>${empty("Nothing has been rejected yet.")}` };

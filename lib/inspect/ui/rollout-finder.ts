@@ -3,9 +3,10 @@ import { quotedString } from "@duckdb/node-api";
 import { sumBy } from "es-toolkit/math";
 import type { RolloutRow } from "../../../schemas/records.ts";
 import type { Lake } from "../../lake/lake.ts";
+import { queryParts } from "../../lake/part-query.ts";
 import { sqlIn } from "../../lake/query.ts";
 import { PAGE_ROWS, sqlHasWords } from "./layout.ts";
-import { partCache, queryParts } from "./part-cache.ts";
+import { partCache } from "./part-cache.ts";
 
 /** The number of a part's rollouts that have these values. */
 export interface RolloutCount extends Pick<RolloutRow, "stage" | "step" | "kind" | "ending"> {
@@ -35,10 +36,12 @@ interface Found {
   total?: number;
 }
 
-export interface RolloutFinder {
+interface RolloutFinder {
   counts: RolloutCount[];
   find(filter: RolloutFilter, from?: Cursor, limit?: number): Promise<Found>;
 }
+
+export type RolloutFinders = (run: string) => Promise<RolloutFinder>;
 
 export const GRADES = ["right", "wrong", "not_judged"];
 export const gradeOf = ({ base }: Pick<RolloutRow, "base">): string => GRADES[base === null ? 2 : 1 - base];
@@ -64,7 +67,7 @@ function whereSql({ counted, conditions, words }: RolloutFilter): string {
   return ["true", ...equal, ...conditions, ...(words ? [sqlHasWords(TEXT_SQL, words)] : [])].join(" AND ");
 }
 
-export function rolloutFinders(lake: Lake): (run: string) => Promise<RolloutFinder> {
+export function rolloutFinders(lake: Lake): RolloutFinders {
   const countsOf = partCache<RolloutCount>(
     lake,
     "rollouts",

@@ -6,9 +6,10 @@ import type { PredictionRow } from "../../../schemas/evaluations.ts";
 import type { RolloutRow } from "../../../schemas/records.ts";
 import type { DatasetRef } from "../../../schemas/tables.ts";
 import { withoutReasoning } from "../../agent/reply.ts";
+import type { Lake } from "../../lake/lake.ts";
 import { sqlIn } from "../../lake/query.ts";
 import { outputKey } from "../../runs/outputs.ts";
-import type { Run } from "../../runs/run.ts";
+import { type Run, runStates } from "../../runs/run.ts";
 import { groupsOf } from "../../util/collections.ts";
 import { conversation } from "../html/conversation.ts";
 import {
@@ -43,18 +44,22 @@ import {
   wholeNumber,
   wordsInput,
 } from "./layout.ts";
-import { GRADES, gradeOf, MAX_SEARCHED, type RolloutFilter, type RolloutFinder } from "./rollout-finder.ts";
+import { GRADES, gradeOf, MAX_SEARCHED, type RolloutFilter, type RolloutFinders } from "./rollout-finder.ts";
 import { criteriaList } from "./row.ts";
-import { openRun, runsWith, runTabs } from "./run.ts";
+import { openRun, runTabs } from "./run.ts";
 import { promptOf, rowAddress } from "./tables.ts";
 
-type Finders = (run: string) => Promise<RolloutFinder>;
 /** What an evaluation says of a rollout, by the rollout's id. */
 type Subjects = Map<string | null, Pick<PredictionRow, "model"> & Partial<PredictionRow>>;
 
 /** The form of a rollout's, a group's and a synthesized row's id. */
 const STABLE_ID = /^[\da-f]{16}$/;
 const MAX_GROUP = 256;
+
+/** The runs that train or evaluate, from the latest back. */
+export async function samplingRuns(lake: Lake): Promise<string[]> {
+  return (await runStates(lake)).flatMap(({ id, command }) => (command === "refresh" ? [] : id)).reverse();
+}
 
 async function subjectsOf({ lake, id }: Run): Promise<Subjects> {
   const rows = await Promise.all([lake.records("predictions", id), lake.records("guardrail_cases", id)]);
@@ -82,7 +87,13 @@ async function filterOf(run: Run, query: Query, subjects: Subjects): Promise<Rol
     conditions.push(`prompt_id ${sqlIn(rows.map(({ id }) => id))}`);
   }
   if (model) conditions.push(`id ${sqlIn(compact([...subjects].map(([id, row]) => row.model === model && id)))}`);
-  if (prompt) conditions.push(`prompt_id = ${quotedString(prompt)}`);
+  if (prompt) {
+    const copies = await selectQuestions<{ id: string }>(
+      run,
+      `SELECT id FROM questions WHERE original_id = ${quotedString(prompt)}`,
+    );
+    conditions.push(`prompt_id IN (${[prompt, ...copies.map(({ id }) => id)].map(quotedString)})`);
+  }
   const isId = q !== undefined && STABLE_ID.test(q);
   if (isId) conditions.push(`'${q}' IN (id, group_id, prompt_id)`);
   const counted = { stage, grade, ending, step: wholeNumber(query, "step"), kind: questionKind ? undefined : kind };
@@ -121,8 +132,8 @@ function sampleLine(row: RolloutRow, isCurrent = false): Markup {
   return html`<a class="sample" href="${rolloutAddress(row)}" aria-current="${isCurrent ? "page" : "false"}">${gradeBadge(row)}<span dir="auto">${end || html`<i>No reply</i>`}</span><small>${figures}</small></a>`;
 }
 
-export async function rolloutsPage({ lake, query }: PageRequest, finders: Finders): Promise<Page> {
-  const runs = await runsWith(lake, "rollouts");
+export async function rolloutsPage({ lake, query }: PageRequest, finders: RolloutFinders): Promise<Page> {
+  const runs = await samplingRuns(lake);
   const id = query.run ?? runs.at(0);
   const page = { title: "Rollouts", section: "Rollouts" } as const;
   if (id === undefined)
@@ -217,7 +228,7 @@ async function expectedCard(run: Run, { kind, prompt_id, messages }: RolloutRow)
   ]);
 }
 
-export async function rolloutPage({ lake, query }: PageRequest, finders: Finders): Promise<Page> {
+export async function rolloutPage({ lake, query }: PageRequest, finders: RolloutFinders): Promise<Page> {
   const run = await openRun(lake, query.run);
   const [{ find }, subjects] = await Promise.all([finders(run.id), subjectsOf(run)]);
   const where = (column: string, value: string, counted: RolloutFilter["counted"]): RolloutFilter => ({

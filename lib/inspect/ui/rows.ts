@@ -103,11 +103,11 @@ export async function listPage(kind: ReviewedKind, { lake, query }: PageRequest)
     wordsInput(q),
   ]);
   const shown =
-    version === undefined ? "in the latest version" : html`in ${dataset}@${version}. ${link(path, "Show the latest")}`;
+    version === undefined ? "in the latest version" : html`in ${dataset}@${version} (${link(path, "show the latest")})`;
   const items = rows.map((row, index) =>
     rowItem(review, kind, row, { version, back: address(path, query), anchor: `row-${index}` }),
   );
-  const body = html`<h1>${section}</h1>${form}<p class="note">${plural(total, kind)} ${shown}</p>
+  const body = html`<h1>${section}</h1>${form}<p class="note">${plural(total, kind)} ${shown}${kind === "question" && ", apart from copies that ask for a format"}</p>
     ${items.length > 0 ? html`<ul class="list">${items}</ul>` : empty(`No ${kind} matches.`)}${pager(path, query, total)}`;
   return { ...page, body };
 }

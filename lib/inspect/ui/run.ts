@@ -40,6 +40,7 @@ import {
   type Page,
   type PageRequest,
   pager,
+  plural,
   runLink,
   select,
   wholeNumber,
@@ -55,13 +56,6 @@ export async function openRun(lake: Lake, id = ""): Promise<Run> {
   return (await Run.find(lake, id)) ?? notFound(`The lake has no run ${JSON.stringify(id)}.`);
 }
 
-/** The runs that have rows in a table, from the latest back, and then the imports that do. */
-export async function runsWith(lake: Lake, table: "rollouts" | "rejects"): Promise<string[]> {
-  const [states, markers] = await Promise.all([runStates(lake), lake.store.list(`records/${table}/`)]);
-  const owners = new Set(markers.map((key) => key.split("/")[2]));
-  return [...new Set([...states.map(({ id }) => id).reverse(), ...owners])].filter((id) => owners.has(id));
-}
-
 export function runTabs(run: string, current: keyof typeof TABS): Markup {
   const tabs = Object.entries(TABS).map(
     ([name, path]) =>
@@ -71,13 +65,14 @@ export function runTabs(run: string, current: keyof typeof TABS): Markup {
 }
 
 /** Only a running run has a rate, and a time left. */
-export function progressBar(progress: Progress, isRunning: boolean): Markup {
+export function progressBar(progress: Progress, isRunning: boolean): HtmlContent {
+  if (progress.total === 0) return false;
   const text = describeProgress(isRunning ? progress : { ...progress, doneAtStart: progress.done });
   return html`<progress value="${progress.done}" max="${progress.total}"></progress>${text}`;
 }
 
 export function compareForm(ids: readonly string[], from: string, to: string): Markup {
-  return html`<form class="actions" action="/compare">${select("from", ids, from, { any: false })}${select("to", ids, to, { any: false })}<button>Compare</button></form>`;
+  return html`<form class="actions compare" action="/compare">${select("from", ids, from, { any: false })}${select("to", ids, to, { any: false })}<button>Compare</button></form>`;
 }
 
 function stopNotice({ id, status, error, failure, next, stage }: RunSummary): HtmlContent {
@@ -87,10 +82,10 @@ function stopNotice({ id, status, error, failure, next, stage }: RunSummary): Ht
     `In ${failure.activity}, attempt ${failure.attempt}, on worker ${failure.worker}@${failure.host}.`;
   return html`<div class="notice ${status}"><b>${status === "failed" ? "Failed" : "Stopped"}${stage && ` in the stage ${stage}`}</b>
     ${error && html`<p dir="auto">${withCode(excerpt(error, 4000))}</p>`}
-    <p>${attempt} ${link(address("/log", { run: id }), "Read the log")}. ${next && html`Continue with <code>${next}</code>`}</p></div>`;
+    <p>${attempt && `${attempt} `}${link(address("/log", { run: id }), "Read the log")}. ${next && html`Continue with <code>${next}</code>`}</p></div>`;
 }
 
-async function runState({ run, summary, trainingSummary }: ReportData): Promise<Markup> {
+async function runState({ run, summary, trainingSummary }: ReportData, showsNotes = true): Promise<Markup> {
   const { id, command, status, policy, seed, progress, datasets, notes, bestStep } = summary;
   const { createdAt, forkedFrom, schedule } = run.plan;
   const about = dotted([
@@ -105,23 +100,29 @@ async function runState({ run, summary, trainingSummary }: ReportData): Promise<
   ]);
   const versions = Object.entries(datasets).map(([table, { dataset, version, rows }]) => {
     const kind = REVIEWED_KINDS.find((one) => REVIEWED_TABLES[one] === table);
-    const text = `${formatCount(rows)} ${table}`;
+    const text = `${formatCount(rows)} ${kind ? `${kind}s` : table}`;
     return html`${kind ? link(address(listPath(kind), { dataset, version }), text) : text} (${dataset}@${version})`;
   });
+  const noteList = html`<div class="notice"><ul>${notes.map((note) => html`<li>${withCode(note)}</li>`)}</ul></div>`;
   // The lake cannot tell whether a worker is alive, but it can tell when one last finished something.
   const advancedAt = status === "running" && progress && (await lastProgressAt(run, progress));
   return html`<p>${about}</p><p class="note">${dotted(versions)}</p>
     ${progress && html`<p>${progressBar(progress, status === "running")} ${advancedAt && html`<small>last advanced ${ago(advancedAt)}</small>`}</p>`}
     ${stopNotice(summary)}
-    ${notes.length > 0 && html`<div class="notice"><ul>${notes.map((note) => html`<li>${withCode(note)}</li>`)}</ul></div>`}`;
+    ${notes.length > 0 && (showsNotes ? noteList : html`<details><summary>${plural(notes.length, "note")}</summary>${noteList}</details>`)}`;
 }
 
 export async function runPage({ lake, query }: PageRequest): Promise<Page> {
   const data = await loadReportData(await openRun(lake, query.run));
   const { id, status } = data.summary;
-  const [Evaluation, Training] = [evaluationSection([data.summary]), trainingSection([data])];
-  const { sections } = namedSections({ Training, Evaluation, Data: dataSection(data), Spend: spendSection(data) });
-  const body = html`<h1>${id} ${badge(status)}</h1>${runTabs(id, "Overview")}${await runState(data)}${sections}`;
+  const { links, sections } = namedSections({
+    Evaluation: evaluationSection([data.summary]),
+    Training: trainingSection([data]),
+    Data: dataSection(data),
+    Spend: spendSection(data),
+  });
+  const contents = links.length > 2 && html`<nav class="note">${links}</nav>`;
+  const body = html`<h1>${id} ${badge(status)}</h1>${runTabs(id, "Overview")}${await runState(data)}${contents}${sections}`;
   return { title: `${id}: ${status}`, section: "Runs", body, refreshSeconds: refreshSecondsOf([status]) };
 }
 
@@ -134,15 +135,15 @@ export async function comparePage({ lake, query }: PageRequest): Promise<Page> {
   const [all, Differences] = await Promise.all([Promise.all(runs.map(loadReportData)), differencesSection(runs)]);
   const cards = all.map(
     async (data) =>
-      html`<div class="card"><h2>${runLink(data.run.id)} ${badge(data.summary.status)}</h2>${await runState(data)}</div>`,
+      html`<div class="card"><h2>${runLink(data.run.id)} ${badge(data.summary.status)}</h2>${await runState(data, false)}</div>`,
   );
   const { links, sections } = namedSections({
-    Training: trainingSection(all),
     Differences,
+    Training: trainingSection(all),
     Evaluation: evaluationSection(all.map(({ summary }) => summary)),
     Spend: perRun(all, spendSection),
   });
-  const body = html`<h1>Two runs</h1>${form}<div class="grid pair">${await Promise.all(cards)}</div><nav>${links}</nav>${sections}`;
+  const body = html`<h1>Two runs</h1>${form}<div class="grid pair">${await Promise.all(cards)}</div><nav class="note">${links}</nav>${sections}`;
   return { title, section: "Runs", body, refreshSeconds: refreshSecondsOf(all.map(({ summary }) => summary.status)) };
 }
 

@@ -40,29 +40,29 @@ async function scheduleItem(lake: Lake, schedule: Schedule): Promise<Markup> {
     ${lastTick?.error && html`<p class="failed" dir="auto">${withCode(excerpt(lastTick.error, 400))}</p>`}</li>`;
 }
 
-/** The best model on the run's first benchmark, at its largest budget. */
+/** The run's most trained model, or else its best, on its first benchmark and at its largest budget. */
 function bestScore(evals: readonly EvalRow[]): HtmlContent {
   const benchmark = evals.map((row) => row.benchmark).sort()[0];
   const budget = Math.max(...evals.map((row) => row.budget));
   const best = maxBy(
     evals.filter((row) => row.benchmark === benchmark && row.budget === budget),
-    (row) => row.accuracy,
+    ({ model, accuracy }) => 2 * ["sft", "grpo"].indexOf(model) + accuracy,
   );
   return (
     best &&
-    html`<p><b>${formatPercent(best.accuracy)}</b> <small dir="auto">${excerpt(best.model, 60)} on ${benchmark}</small></p>`
+    html`<p><b>${formatPercent(best.accuracy)}</b> <small dir="auto">${excerpt(best.model, 60)} on ${benchmark}, budget ${budget}</small></p>`
   );
 }
 
 async function runItem(lake: Lake, state: RunRow, evals: readonly EvalRow[]): Promise<Markup> {
   const { id, status, command, policy, error, created_at, updated_at } = state;
-  const run = status === "running" && (await Run.find(lake, id));
+  const run = status !== "completed" && (await Run.find(lake, id));
   const progress = run && (await progressOf(run));
   const took =
     status === "completed" && `took ${formatDuration((Date.parse(updated_at) - Date.parse(created_at)) / 1000)}`;
   return html`<li><div class="aside"><h3>${runLink(id)} ${badge(status)}</h3>${bestScore(evals.filter((row) => row.run_id === id))}</div>
     <p class="note">${dotted([command, command !== "refresh" && policy, html`begun ${ago(created_at)}`, took])}</p>
-    ${progress && html`<p>${progressBar(progress, true)}</p>`}
+    ${progress && html`<p>${progressBar(progress, status === "running")}</p>`}
     ${status === "failed" && error && html`<p class="failed" dir="auto">${withCode(excerpt(error, 400))}</p>`}</li>`;
 }
 
@@ -74,9 +74,11 @@ export async function runsPage({ lake, query }: PageRequest): Promise<Page> {
   const runs = await mapConcurrently(listed.slice(skip, skip + PAGE_ROWS), (state) => runItem(lake, state, evals));
   const scheduled = await mapConcurrently(schedules, (schedule) => scheduleItem(lake, schedule));
   const ids = listed.map(({ id }) => id);
+  const trained = listed.filter(({ command }) => command !== "refresh").map(({ id }) => id);
+  const [to, from] = trained.length > 1 ? trained : ids;
   const body = html`${scheduled.length > 0 && html`<h1>Schedules</h1><ul class="list">${scheduled}</ul>`}
     <h1>Runs</h1><p class="note">In ${lake.location.url}</p>
-    ${ids.length > 1 && compareForm(ids, ids[1], ids[0])}
+    ${ids.length > 1 && compareForm(ids, from, to)}
     ${ids.length > 0 ? html`<ul class="list">${runs}</ul>` : empty(withCode("The lake has no run yet. Start one with `hopsmith run`."))}
     ${pager("/", query, ids.length)}`;
   return { title: "Runs", section: "Runs", body, refreshSeconds: REFRESH_SECONDS };

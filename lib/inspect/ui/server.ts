@@ -12,8 +12,9 @@ import { UI_CSS, UI_SCRIPT } from "./assets.ts";
 import { documentPage } from "./documents.ts";
 import { MAX_QUERY_CHARACTERS, notFound, type Page, type PageRequest, type Query, renderPage } from "./layout.ts";
 import { withCachedRecords } from "./part-cache.ts";
+import { preload } from "./preload.ts";
 import { rejectsPage } from "./rejects.ts";
-import { rolloutFinders } from "./rollout-finder.ts";
+import { type RolloutFinders, rolloutFinders } from "./rollout-finder.ts";
 import { rolloutPage, rolloutsPage } from "./rollouts.ts";
 import { rowPage } from "./row.ts";
 import { listPage, verdictsPage } from "./rows.ts";
@@ -62,8 +63,7 @@ function queryOf(parameters: Record<string, string>): Query {
   return Object.fromEntries(Object.entries({ ...others, q: q.trim() }).filter(([, value]) => value !== ""));
 }
 
-function createRoutes(lake: Lake, { access, onFailure }: UiConfig): Hono {
-  const finders = rolloutFinders(lake);
+function createRoutes(lake: Lake, finders: RolloutFinders, { access, onFailure }: UiConfig): Hono {
   const pages = new Map<string, (request: PageRequest) => Promise<Page>>([
     ["/", runsPage],
     ["/run", runPage],
@@ -142,5 +142,10 @@ function createRoutes(lake: Lake, { access, onFailure }: UiConfig): Hono {
     .onError(showError);
 }
 
-export const startUi = (lake: Lake, config: UiConfig): Promise<HttpServer> =>
-  listen(createRoutes(withCachedRecords(lake), config), config.access, config.port);
+export async function startUi(uncached: Lake, config: UiConfig): Promise<HttpServer> {
+  const lake = withCachedRecords(uncached);
+  const finders = rolloutFinders(lake);
+  const server = await listen(createRoutes(lake, finders, config), config.access, config.port);
+  await preload(lake, finders);
+  return server;
+}
