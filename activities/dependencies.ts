@@ -21,6 +21,8 @@ export interface Dependencies {
   /** The client for model and search requests. Each activity has its own. */
   calls(run: Run): Calls;
   models(run: Run): Models;
+  /** Brings TensorBoard's events and MLflow up to date. It never throws. */
+  track(run: Run): Promise<void>;
   /** The extractive teacher. */
   teacher(run: Run): Promise<Teacher>;
   /** The policy's tokenizer and chat template, which load without its weights. */

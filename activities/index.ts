@@ -61,6 +61,9 @@ const data = {
 const sampling = { checkDevice, calibrateBatch, referenceBatch, rolloutBatch, validationBatch, evaluateBatch };
 const training = { preparePolicy, heldOutBatch, takeSteps, gradientShard, applyShards };
 
+/** The activities that commit a point of a curve, or end the run. */
+const TRACKED: RunActivity[] = [takeSteps, applyShards, finishValidation, endRun];
+
 export interface Activities {
   data: BoundActivities<typeof data>;
   sampling: BoundActivities<typeof sampling>;
@@ -89,6 +92,7 @@ export function createActivities(dependencies: Dependencies): Activities {
           activity(dependencies, run, ...rest).finally(async () => {
             await dependencies.calls(run).flush();
             await after?.(run);
+            if (TRACKED.includes(activity)) await dependencies.track(run);
           }),
         );
       },

@@ -157,6 +157,9 @@ export interface RunEnding {
   attempt?: ActivityAttempt;
 }
 
+/** The signal that tells a run's workflow that a command has stopped it, and the key of the memo that records this. */
+export const STOP_SIGNAL = "stopped";
+
 /** The notice that is posted to the webhook. */
 export interface WebhookNotice {
   event: "failed" | "cap_reached" | "stale";

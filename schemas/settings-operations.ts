@@ -37,6 +37,16 @@ export const WorkerSettings = z.strictObject({
 });
 export type WorkerSettings = z.infer<typeof WorkerSettings>;
 
+export const TrackingSettings = z.strictObject({
+  mlflow: orNull(
+    z
+      .string()
+      .regex(/^https?:\/\/[^@/\s]+(\/[^\s?#]*)?$/, "give an http:// or https:// address, with no password in it"),
+    "An MLflow server to send curves to; null for none. Its key is in MLFLOW_TRACKING_TOKEN, or _USERNAME and _PASSWORD",
+  ),
+  experiment: nonEmpty.default("hopsmith").describe("The MLflow experiment, which is created if it does not exist"),
+});
+
 export const CheckpointSettings = z.strictObject({
   keep: count.default(2).describe("How many of the latest checkpoints to keep, for each stage of a run"),
   keepEvery: orNull(count, "Also keep every Nth GRPO checkpoint, to fork from"),

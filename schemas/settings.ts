@@ -14,7 +14,13 @@ import { EngineSettings } from "./settings-engine.ts";
 import { EvalSettings } from "./settings-eval.ts";
 import { count, nonEmpty, orNull } from "./settings-fields.ts";
 import { Endpoints, Prices, SpendSettings, TeacherSettings } from "./settings-models.ts";
-import { CheckpointSettings, TemporalSettings, VersionSettings, WorkerSettings } from "./settings-operations.ts";
+import {
+  CheckpointSettings,
+  TemporalSettings,
+  TrackingSettings,
+  VersionSettings,
+  WorkerSettings,
+} from "./settings-operations.ts";
 import { SearchSettings } from "./settings-search.ts";
 import { GrpoSettings, LoraSettings, PreferenceSettings, RewardSettings, SftSettings } from "./settings-training.ts";
 
@@ -68,6 +74,7 @@ export const Settings = z.strictObject({
   backend: BackendSettings.prefault({}),
   engine: EngineSettings.prefault({}),
   checkpoints: CheckpointSettings.prefault({}),
+  tracking: TrackingSettings.prefault({}),
   versions: VersionSettings.prefault({}),
 });
 export type Settings = z.infer<typeof Settings>;

@@ -11,6 +11,7 @@ import { extractiveTeacher } from "../lib/data/questions/teacher/extractive/teac
 import type { Teacher } from "../lib/data/questions/teacher/teacher.ts";
 import type { Engine } from "../lib/engine/engine.ts";
 import type { Model } from "../lib/engine/model/parameters.ts";
+import { runTracker } from "../lib/inspect/tracking/track.ts";
 import { type Lake, openLake } from "../lib/lake/lake.ts";
 import { withAbsoluteLakeUrl } from "../lib/lake/location.ts";
 import type { LakeRetryOptions } from "../lib/lake/s3-client.ts";
@@ -78,6 +79,7 @@ export function wireDependencies(
     search,
     teacher,
     chat: async (run) => (await outlineOf(await trainingRun(run))).chat,
+    track: runTracker(stateDirectory),
     openLake: lakeOf,
     openRun: async (ref) =>
       Run.open(await lakeOf(ref), ref.id, { project: folderOf(ref), signal: cancellationSignal() }),

@@ -1,11 +1,13 @@
-import { CancellationScope, executeChild, workflowInfo } from "@temporalio/workflow";
-import type { RunRef, Stage } from "../schemas/run.ts";
+import { CancellationScope, setCurrentDetails, setHandler, upsertMemo, workflowInfo } from "@temporalio/workflow";
+import { type RunRef, STOP_SIGNAL, type Stage } from "../schemas/run.ts";
 import { data, sampling } from "./activities.ts";
 import type { Cursor } from "./batches.ts";
 import { calibrateRubrics, mixSft, synthesizeQuestions, writeRubrics } from "./datasets.ts";
 import { finishRun } from "./ending.ts";
 import { evaluate } from "./evaluation.ts";
 import { endingOf, failedWith } from "./failures.ts";
+import { runChild, stopSignal } from "./pause.ts";
+import { STAGE_SUMMARIES } from "./summaries.ts";
 import { preparePolicy, trainGrpo, trainPreference, trainSft } from "./training.ts";
 
 /** Runs the stages in order, each as a child workflow. A command selects some of them. */
@@ -16,7 +18,8 @@ async function runStages(run: RunRef): Promise<void> {
     await data.beginStage(run, name);
     // A resumed run must not collide with children of its last attempt that are still closing.
     const workflowId = `${run.id}/${name}/${workflowInfo().runId.slice(-8)}`;
-    await executeChild(workflow, { args: [{ run }], workflowId });
+    setCurrentDetails(STAGE_SUMMARIES[name]);
+    await runChild(workflow, { run }, { workflowId, staticSummary: STAGE_SUMMARIES[name] });
   }
 
   if (hasDevice) await sampling.checkDevice(run); // first, so that no synthesis is spent on a run that cannot train
@@ -33,11 +36,20 @@ async function runStages(run: RunRef): Promise<void> {
 }
 
 export async function pipeline(run: RunRef): Promise<void> {
+  let isStopped = false;
+  setHandler(stopSignal, (status) => {
+    isStopped = true;
+    upsertMemo({ [STOP_SIGNAL]: status });
+    setCurrentDetails(
+      `The run is ${status}.${status === "cancelled" ? "" : ` Continue with \`hopsmith resume ${run.id}\`.`}`,
+    );
+  });
   try {
     await runStages(run);
   } catch (error) {
     const ending = endingOf(error);
-    if (!failedWith(error, "Stopped")) await CancellationScope.nonCancellable(() => finishRun(run, ending));
+    if (!isStopped && !failedWith(error, "Stopped"))
+      await CancellationScope.nonCancellable(() => finishRun(run, ending));
     if (ending.status === "completed") return;
     throw error;
   }

@@ -1,5 +1,5 @@
 import { ChildWorkflowFailure, defineSearchAttributeKey, TimeoutFailure } from "@temporalio/common";
-import { continueAsNew, executeChild, proxyActivities, sleep, workflowInfo } from "@temporalio/workflow";
+import { continueAsNew, isCancellation, proxyActivities, sleep, workflowInfo } from "@temporalio/workflow";
 import type { Activities } from "../activities/types.ts";
 import type { RunRef } from "../schemas/run.ts";
 import type { ScheduleRef } from "../schemas/schedule.ts";
@@ -7,6 +7,7 @@ import { activityOptions } from "../temporal.config.ts";
 import { local } from "./activities.ts";
 import { finishRun, notifyWebhook } from "./ending.ts";
 import { endingOf } from "./failures.ts";
+import { runChild } from "./pause.ts";
 import { pipeline } from "./pipeline.ts";
 
 const DUE = defineSearchAttributeKey("TemporalScheduledStartTime", "DATETIME");
@@ -17,9 +18,10 @@ const RECHECK_SECONDS = 300;
 async function runWithDeadline(run: RunRef, deadlineSeconds: number): Promise<string | null> {
   const options = { workflowId: run.id, memo: { ref: run }, workflowExecutionTimeout: 1000 * deadlineSeconds };
   try {
-    await executeChild(pipeline, { args: [run], ...options });
+    await runChild(pipeline, run, { ...options, staticSummary: "A scheduled run" });
     return null;
   } catch (failure) {
+    if (isCancellation(failure)) return "The run was paused or cancelled.";
     if (!(failure instanceof ChildWorkflowFailure && failure.cause instanceof TimeoutFailure))
       return endingOf(failure).error;
     const error = `The run passed its schedule's deadline of ${deadlineSeconds} s.`;

@@ -16,7 +16,7 @@ const stepsPerUpdate = (run: Run): number => (isSharded(run) ? 1 : run.settings.
 export async function planSft(
   dependencies: Dependencies,
   run: Run,
-): Promise<{ updates: number; settled: number; sharded: boolean }> {
+): Promise<{ updates: number; settled: number; sharded: boolean; steps: number; stepsEach: number }> {
   const { sft, agent, seed } = run.settings;
   const batches = await run.once(PLAN_KEY, async () => {
     const chat = await dependencies.chat(run);
@@ -26,7 +26,13 @@ export async function planSft(
   });
   const work = { label: "sft", unit: "steps", total: batches.length, each: stepsPerUpdate(run) };
   const updates = await announceBatches(run, { ...work, commits: updatesKey("sft") });
-  return { updates, settled: await countSkippableUpdates(run, "sft"), sharded: isSharded(run) };
+  return {
+    updates,
+    settled: await countSkippableUpdates(run, "sft"),
+    sharded: isSharded(run),
+    steps: work.total,
+    stepsEach: work.each,
+  };
 }
 
 /** An epoch's last step may have fewer rows than there are shards. */

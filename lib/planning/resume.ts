@@ -33,7 +33,17 @@ export interface ResumeOptions extends CommandContext {
 
 /** These sections come from the current command, and are never read from the plan. */
 const COMMAND_SECTIONS = ["lake", "temporal", "worker", "versions"];
-const OPERATIONAL_SECTIONS = ["endpoints", "prices", "spend", "gates", "teacher", "search", "engine", "checkpoints"];
+const OPERATIONAL_SECTIONS = [
+  "endpoints",
+  "prices",
+  "spend",
+  "gates",
+  "teacher",
+  "search",
+  "engine",
+  "checkpoints",
+  "tracking",
+];
 /** A refresh does not use these sections, so it ignores edits to them. */
 const TRAINING_SECTIONS = ["policy", "backend", "lora", "tiny", "preference", "grpo", "reward", "eval"];
 

@@ -4,7 +4,7 @@ import { encodeStored, readStored } from "../lake/store.ts";
 import { type Output, progressDisplay } from "../util/progress-line.ts";
 import { updateKey, updatesKey } from "./outputs.ts";
 import type { Run } from "./run.ts";
-import { progressKey } from "./steps.ts";
+import { describeMetrics, metricsOf, progressKey, readLatestStep } from "./steps.ts";
 
 export interface LastCheckpoint extends Pick<Checkpoint, "weights" | "weightsSha256"> {
   stage: TrainingStage;
@@ -84,13 +84,18 @@ export async function lastProgressAt(run: Run, { commits }: Progress): Promise<s
 /** Returns a function that shows the run's progress each time it is called. */
 export function runDisplay(run: Run, output: Output): () => Promise<void> {
   const show = progressDisplay(output);
+  async function showWithMetrics(progress: Progress): Promise<void> {
+    const row = progress.unit === "steps" ? (await readLatestStep(run))?.row : undefined;
+    const isOwn = row && progress.commits === updatesKey(row.stage);
+    show({ ...progress, metrics: isOwn ? describeMetrics(metricsOf(row)) : undefined });
+  }
   let last: Progress | undefined;
   return async () => {
     const progress = await progressOf(run);
     if (!progress) return;
     // A stage usually ends between two polls.
-    if (last && last.label !== progress.label) show(await recountProgress(run, last));
-    show(progress);
+    if (last && last.label !== progress.label) await showWithMetrics(await recountProgress(run, last));
+    await showWithMetrics(progress);
     last = progress;
   };
 }

@@ -9,6 +9,26 @@ interface LatestStep {
   endedAt: number;
 }
 
+/** What a training step measured. Outside GRPO it has only a loss. */
+export interface StepMetrics extends Pick<StepRow, "stage" | "step" | "loss" | "reward" | "cut_off"> {
+  /** The share of the step's rollouts on questions that were right. */
+  accuracy: number | null;
+}
+
+export function metricsOf({ stage, step, loss, reward, question_base, cut_off }: StepRow): StepMetrics {
+  return { stage, step, loss, reward, accuracy: question_base, cut_off };
+}
+
+export function describeMetrics({ loss, reward, accuracy, cut_off }: StepMetrics): string {
+  const parts = [
+    loss !== null && `loss ${Number(loss.toFixed(3))}`,
+    reward !== null && `reward ${reward.toFixed(2)}`,
+    accuracy !== null && `accuracy ${Math.round(100 * accuracy)}%`,
+    cut_off !== null && `cut off ${Math.round(100 * cut_off)}%`,
+  ];
+  return parts.filter(Boolean).join(", ");
+}
+
 export const progressKey = ({ id }: Run): string => `runs/${id}/progress.json`;
 const latestKey = ({ id }: Run): string => `runs/${id}/latest-step.json`;
 

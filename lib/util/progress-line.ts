@@ -10,7 +10,11 @@ export interface Output {
 
 type ProgressCounts = Pick<Progress, "total" | "done" | "doneAtStart" | "startedAt">;
 
-type LabelledProgress = ProgressCounts & Pick<Progress, "label" | "unit">;
+type LabelledProgress = ProgressCounts &
+  Pick<Progress, "label" | "unit"> & {
+    /** What the last training step measured, in words. */
+    metrics?: string;
+  };
 
 /** The minimum time between log lines of one stage, when a line cannot be redrawn in place. */
 const LOG_PERIOD_MS = 10_000;
@@ -34,11 +38,17 @@ export function formatDuration(seconds: number): string {
   return `${Math.floor(whole / 3600)}h ${Math.floor((whole % 3600) / 60)}m`;
 }
 
-export function describeProgress(progress: LabelledProgress): string {
-  const { label, unit, total, done } = progress;
-  const [count, rate] = [`${label}: ${done}/${total} ${unit}`, rateOf(progress)];
-  if (rate === null) return count;
-  return `${count}, ${Number(rate.toPrecision(2))} ${unit}/s${done < total ? `, ${formatDuration(secondsLeft(progress) ?? 0)} left` : ""}`;
+/** A `brief` line gives the rate's place to the metrics, so that it fits a terminal. */
+export function describeProgress(progress: LabelledProgress, brief = false): string {
+  const { label, unit, total, done, metrics } = progress;
+  const rate = rateOf(progress);
+  const parts = [
+    `${label}: ${done}/${total} ${unit}`,
+    rate !== null && !(brief && metrics) && `${Number(rate.toPrecision(2))} ${unit}/s`,
+    rate !== null && done < total && `${formatDuration(secondsLeft(progress) ?? 0)} left`,
+    metrics,
+  ];
+  return parts.filter(Boolean).join(", ");
 }
 
 /** On a terminal each stage redraws one line. In a log it prints a new line periodically. */
@@ -49,7 +59,7 @@ export function progressDisplay({ log, redraw }: Output): (progress: LabelledPro
     const sameStage = label === last.label;
     if (sameStage && done === last.done) return;
     const line = describeProgress(progress);
-    if (redraw && done < total) redraw(line);
+    if (redraw && done < total) redraw(describeProgress(progress, true));
     else if (!sameStage || done === total || Date.now() - last.at > LOG_PERIOD_MS) log(line);
     else return;
     last = { label, done, at: Date.now() };

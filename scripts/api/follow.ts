@@ -117,7 +117,7 @@ async function startAndWatch(temporal: Temporal, { lake, id }: Run, options: Fol
   return withTemporalClient(target, async (client) => {
     const { heartbeatSeconds } = temporal.settings.temporal;
     const ref = { ...temporal.ref, id, ...routingOf(run.settings), heartbeatSeconds };
-    await startOrJoin(temporal, client, ref, wasStopped);
+    await startOrJoin(temporal, client, run, ref, wasStopped);
     if (embedded) logServices(temporal, run, embedded);
     else temporal.project.log(`Run ${id}, in the namespace ${target.namespace} at ${target.address}.`);
     if (!detach || stop.aborted) return watch(temporal, client, run, stop);

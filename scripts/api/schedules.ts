@@ -69,6 +69,7 @@ export class TemporalSchedules {
         type: "startWorkflow",
         workflowType: "scheduledRun",
         workflowId: `schedule/${name}`,
+        staticSummary: timing.train ? "Refresh, and train if anything changed" : "Refresh",
         taskQueue: taskQueue("data"),
         args: [this.refOf(timing)],
       },
@@ -97,6 +98,7 @@ export class TemporalSchedules {
   async watch(timing: Timing): Promise<void> {
     await this.client.workflow.start<typeof watchFreshness>("watchFreshness", {
       workflowId: watchId(timing.name),
+      staticSummary: "Post to the webhook if the schedule goes stale",
       taskQueue: taskQueue("data"),
       args: [this.refOf(timing)],
       workflowIdConflictPolicy: "TERMINATE_EXISTING",

@@ -2,7 +2,7 @@
 // Temporal's client is imported on demand, so that a finished run does not wait for it.
 import { setTimeout as sleep } from "node:timers/promises";
 import { summarizeRun } from "../../lib/inspect/summary.ts";
-import { type CommandContext, withProjectLake, withRetryingLake } from "../../lib/planning/project.ts";
+import { type CommandContext, stateDirectory, withProjectLake, withRetryingLake } from "../../lib/planning/project.ts";
 import { loadSettings } from "../../lib/planning/settings.ts";
 import { runDisplay } from "../../lib/runs/progress.ts";
 import { Run } from "../../lib/runs/run.ts";
@@ -83,6 +83,8 @@ export function pauseOrCancel(
       const { stopRun } = await import("./workflow.ts");
       if (!(await stopRun(await connect(options, settings), run, { status, error: `By \`hopsmith ${command}\`.` })))
         options.log("Temporal does not answer, so the work in flight may finish. No new work will start.");
+      if (run.settings.tracking.mlflow !== null)
+        await (await import("../../lib/inspect/tracking/track.ts")).runTracker(stateDirectory(options.folder))(run);
     }
     return runStatus(options, settings, run);
   });

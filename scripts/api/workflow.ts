@@ -1,4 +1,5 @@
 // Starts, finds and stops a run's workflow.
+import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import {
   type Client,
@@ -10,7 +11,7 @@ import {
 import { markStopped } from "../../lib/runs/lifecycle.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { InputError } from "../../schemas/errors.ts";
-import type { RunEnding, RunRef } from "../../schemas/run.ts";
+import { type RunEnding, type RunRef, STOP_SIGNAL } from "../../schemas/run.ts";
 import { taskQueue } from "../../temporal.config.ts";
 import { withShortDeadline, withTemporalClient } from "../../workers/cluster.ts";
 import type { pipeline } from "../../workflows/pipeline.ts";
@@ -18,6 +19,10 @@ import type { Temporal } from "./temporal.ts";
 
 /** The termination reason given to Temporal. The lake records why the run was really stopped. */
 export const STOPPED = "Stopped by hopsmith";
+
+/** How long workers have to close a cancelled run's workflows, before they are terminated. */
+const CLOSE_WAIT_MS = 5000;
+const CLOSE_POLL_MS = 100;
 
 export type Workflow = WorkflowExecutionDescription;
 
@@ -33,8 +38,9 @@ export function findWorkflow(client: Client, id: string): Promise<Workflow | und
   return withShortDeadline(client, () => client.workflow.getHandle(id).describe()).catch(ignoreNotFound);
 }
 
-/** Returns the error that a closed workflow ended with, or undefined if it completed. */
-export async function failureOf(client: Client, { workflowId, runId }: Workflow): Promise<Error | undefined> {
+/** Returns the error that a closed workflow ended with, or undefined if it completed or a command stopped it. */
+export async function failureOf(client: Client, { workflowId, runId, memo }: Workflow): Promise<Error | undefined> {
+  if (memo?.[STOP_SIGNAL]) return undefined;
   try {
     await withShortDeadline(client, () => client.workflow.getHandle(workflowId, runId).result());
     return undefined;
@@ -45,7 +51,13 @@ export async function failureOf(client: Client, { workflowId, runId }: Workflow)
 }
 
 /** Starts the run's workflow, or joins it. One with an outdated RunRef is replaced, which loses no committed work. */
-export async function startOrJoin(temporal: Temporal, client: Client, ref: RunRef, replace: boolean): Promise<void> {
+export async function startOrJoin(
+  temporal: Temporal,
+  client: Client,
+  { plan }: Run,
+  ref: RunRef,
+  replace: boolean,
+): Promise<void> {
   const earlier = await findWorkflow(client, ref.id);
   const isOpen = earlier?.status.name === "RUNNING";
   if (isOpen && !temporal.owns(runRefOf(earlier)))
@@ -57,9 +69,21 @@ export async function startOrJoin(temporal: Temporal, client: Client, ref: RunRe
     taskQueue: taskQueue("data"),
     args: [ref],
     memo: { ref },
+    staticSummary: `hopsmith ${plan.command}: ${plan.stages.join(", ")}`,
     workflowIdConflictPolicy:
       isOpen && (replace || !isDeepStrictEqual(runRefOf(earlier), ref)) ? "TERMINATE_EXISTING" : "USE_EXISTING",
   });
+}
+
+/** Cancels the workflow, which Temporal's UI does not show as a failure. That takes a worker, and termination does not. */
+async function closeWorkflow(client: Client, { workflowId, runId }: Workflow, { status }: RunEnding): Promise<void> {
+  const handle = client.workflow.getHandle(workflowId, runId);
+  if (status !== "failed") {
+    await withShortDeadline(client, () => handle.signal(STOP_SIGNAL, status).then(() => handle.cancel()));
+    for (const deadline = Date.now() + CLOSE_WAIT_MS; Date.now() < deadline; await sleep(CLOSE_POLL_MS))
+      if ((await withShortDeadline(client, () => handle.describe())).status.name !== "RUNNING") return;
+  }
+  await withShortDeadline(client, () => handle.terminate(STOPPED));
 }
 
 /** Stops the run, and its activities at their next heartbeat. Returns false if Temporal cannot be reached. */
@@ -71,7 +95,7 @@ export async function stopRun(temporal: Temporal, run: Run, ending: RunEnding): 
     await withTemporalClient(target, async (client) => {
       const workflow = await findWorkflow(client, run.id);
       if (workflow?.status.name === "RUNNING" && temporal.owns(runRefOf(workflow)))
-        await withShortDeadline(client, () => client.workflow.getHandle(run.id).terminate(STOPPED));
+        await closeWorkflow(client, workflow, ending);
     });
     return true;
   } catch (error) {

@@ -13,7 +13,9 @@ export function runPython(interpreter: string, parameters: readonly string[]): v
 export const readJson = <T>(...path: string[]): T => JSON.parse(readFileSync(join(...path), "utf8"));
 
 /** The interpreter of a virtual environment with a folder's requirements, unless HOPSMITH_BENCH_PYTHON names another. */
-export function ensureVirtualEnv(scripts: "corpus" | "export" | "parity" | "renderers" | "speed/peer"): string {
+export function ensureVirtualEnv(
+  scripts: "corpus" | "trackers" | "export" | "parity" | "renderers" | "speed/peer",
+): string {
   if (process.env.HOPSMITH_BENCH_PYTHON) return process.env.HOPSMITH_BENCH_PYTHON;
   const requirements = packageFile(`scripts/bench/${scripts}/requirements.txt`);
   const folder = join(userCacheDirectory(), `bench-python-${stableId(readFileSync(requirements, "utf8"))}`);

@@ -9,7 +9,8 @@ import * as parse from "./values.ts";
 const PROJECT: ProjectContext = {
   folder: process.cwd(),
   log: logLine,
-  redraw: process.stderr.isTTY ? writeStderr : undefined,
+  // A line that wraps cannot be written over.
+  redraw: process.stderr.isTTY ? (line) => writeStderr(line.slice(0, process.stderr.columns || undefined)) : undefined,
 };
 
 export const program = new Command("hopsmith")
@@ -100,6 +101,10 @@ program
   .description("show a run's stages, retries, errors and changed settings")
   .option("-f, --follow", "keep printing until the run ends")
   .action(async (run, options) => (await import("./commands/status.ts")).logs(run, options));
+program
+  .command("track <run>")
+  .description("write a run's TensorBoard events on this machine, and send its curves to tracking.mlflow")
+  .action(async (run, options) => (await import("./commands/track.ts")).track(run, options));
 program
   .command("pause <run>")
   .description("stop a run until it is resumed")

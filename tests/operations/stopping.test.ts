@@ -53,6 +53,24 @@ test("status shows the stage, progress, time left and last checkpoint, and pause
   expect(await json("pause", "long")).toMatchObject({ status: "paused", next: "hopsmith resume long" });
   const { code, stdout } = await waiting.ended;
   expect([code, stdout]).toEqual([1, expect.stringMatching(/paused.*last checkpoint: grpo, step \d+.*resume long/s)]);
+  expect((await waiting.ended).stderr).toMatch(/^sft: .*steps.*, loss \d/m);
+  expect(readdirSync(join(state, "tensorboard/long"))).toContainEqual(expect.stringContaining("tfevents"));
+});
+
+test("Temporal shows the paused run's workflows as cancelled, and its activities with their steps", async () => {
+  await withTemporalClient(target, async (client) => {
+    const pipeline = await client.workflow.getHandle("long").describe();
+    const grpo = `long/grpo/${pipeline.runId.slice(-8)}`;
+    const epoch = client.workflow.getHandle(`${grpo}/epoch-1`);
+    const all = [pipeline, await client.workflow.getHandle(grpo).describe(), await epoch.describe()];
+    expect(await Promise.all(all.map(async (one) => [one.status.name, await one.staticSummary()]))).toEqual([
+      ["CANCELLED", expect.stringMatching(/^hopsmith train: /)],
+      ["CANCELLED", "Reinforcement learning with GRPO"],
+      ["CANCELLED", "GRPO epoch 1 of 1"],
+    ]);
+    const { events } = await client.workflow.getHandle(`long/sft/${pipeline.runId.slice(-8)}`).fetchHistory();
+    expect(events?.map(({ userMetadata }) => String(userMetadata?.summary?.data)).join()).toMatch(/SFT steps? 1\b/);
+  });
 });
 
 test("every payload is under 64 KB, and histories are bounded by continue-as-new", async () => {

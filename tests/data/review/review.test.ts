@@ -78,8 +78,7 @@ const first = await refresh();
 const demonstrated = first.questions.filter(
   ({ id, format }) => format === null && first.mix.some((row) => row.source_id === id && row.behaviour === "search"),
 );
-const [banned, other, purged] = demonstrated;
-const edited = demonstrated.slice(3).find(({ kind }) => kind !== "chain") as QuestionRow;
+const [banned, other, purged, edited] = demonstrated;
 const copyOf = ({ id }: QuestionRow) => first.questions.find(({ original_id }) => original_id === id) as QuestionRow;
 
 test("a chat prompt that is also an evaluation question is held out, and no question feeds over four rows", () => {
@@ -115,7 +114,7 @@ test("a banned question and all that was made from it are in no later version, m
 });
 
 test("an edit survives a kill and later refreshes, keeps its split, and replaces what its old text made", async () => {
-  const question = `Quick one: ${edited.question.replace(/\?$/, ", please?")}`;
+  const question = edited.question.replace(/\?$/, ", then?");
   const heldOut = first.questions.find(({ split, format }) => split === "test" && format === null) as QuestionRow;
   await recordVerdict(lake, { id: edited.id, verdict: "edit", edit: { question: ` ${question}\r\n` } });
   await recordVerdict(lake, { id: edited.id, verdict: "edit", edit: { aliases: ["That one"] } });
@@ -148,8 +147,10 @@ test("an edit survives a kill and later refreshes, keeps its split, and replaces
 
 test("rubrics and demonstrations are banned and edited, and a rubric's example follows it", async () => {
   const [, dropped, reworded] = first.rubrics;
-  const [gone, fixed] = [other, banned].map(({ id }) => first.mix.find(({ source_id }) => source_id === id));
-  const reply = `${fixed.messages.at(-1).content} `.replace("Answer:", "That settles it.\nAnswer:").trim();
+  const [gone, fixed] = [other, banned].map(({ id }) =>
+    first.mix.find(({ source_id, behaviour }) => source_id === id && behaviour === "search"),
+  );
+  const reply = `That settles it. ${fixed.messages.at(-1).content}`;
   const edit = {
     reference: "It rained all day.",
     criteria: [reworded.criteria[0].text, "The reply names the weather."],
