@@ -1,7 +1,8 @@
 // Summarizes what a run has done so far, from the lake alone.
 
+import { sortBy } from "es-toolkit/array";
 import { sum } from "es-toolkit/math";
-import type { PreferenceEvalRow, RunRow, ValidationRow } from "../../schemas/records.ts";
+import type { PreferenceEvalRow, RunRow, StepRow, ValidationRow } from "../../schemas/records.ts";
 import {
   type ActivityAttempt,
   type Checkpoint,
@@ -38,6 +39,7 @@ import {
 } from "../runs/outputs.ts";
 import { type LastCheckpoint, lastCheckpoint, progressOf, startedStages } from "../runs/progress.ts";
 import type { Run } from "../runs/run.ts";
+import { metricsOf, type StepMetrics } from "../runs/steps.ts";
 import { secondsLeft } from "../util/progress-line.ts";
 import { cutOffNotes, cutOffRepliesNote, trainingNotes } from "./learning-notes.ts";
 
@@ -50,6 +52,8 @@ export interface RunSummary
   /** The estimated time left for the work in `progress`, at its rate so far. */
   secondsLeft: number | null;
   lastCheckpoint: LastCheckpoint | null;
+  /** The loss, reward, accuracy and share cut off of the last training step. */
+  lastStep: StepMetrics | null;
   failure: ({ cause: string } & Partial<ActivityAttempt>) | null;
   /** The command to run next. */
   next: string | null;
@@ -75,9 +79,8 @@ export interface RunSummary
   notes: string[];
 }
 
-async function runNotes(run: Run, { evals, guardrails, retrieval }: EvalResults): Promise<string[]> {
+async function runNotes(run: Run, steps: StepRow[], { evals, guardrails, retrieval }: EvalResults): Promise<string[]> {
   const { id, lake, plan, settings } = run;
-  const steps = await lake.records("steps", id);
   const notes = trainingNotes(steps, settings);
   const trained = [...steps.filter(({ stage }) => stage === "grpo"), ...(await lake.records("validations", id))];
   for (const rows of [trained, await lake.records("predictions", id)])
@@ -151,6 +154,8 @@ export async function summarizeRun(run: Run, ending?: RunEnding): Promise<RunSum
   const { id, command, settings } = run.plan;
   const { budget } = settings.agent;
   const budgets = results.evals.map((row) => row.budget);
+  const steps = await run.lake.records("steps", id);
+  const lastStep = sortBy(steps, [({ stage }) => run.plan.stages.indexOf(stage), "step"]).at(-1);
   const progress = status === "completed" ? null : ((await progressOf(run)) ?? null);
   return {
     id,
@@ -163,6 +168,7 @@ export async function summarizeRun(run: Run, ending?: RunEnding): Promise<RunSum
     progress,
     secondsLeft: status === "running" && progress ? secondsLeft(progress) : null,
     lastCheckpoint: await lastCheckpoint(run),
+    lastStep: lastStep ? metricsOf(lastStep) : null,
     failure: status === "failed" ? { cause: error ?? "", ...(ending?.attempt ?? (await failedAttempt(run))) } : null,
     next: await nextCommand(run, { status, error }),
     changes: run.plan.changes ?? [],
@@ -177,6 +183,6 @@ export async function summarizeRun(run: Run, ending?: RunEnding): Promise<RunSum
     ...results,
     budget: budgets.length === 0 || budgets.includes(budget) ? budget : Math.max(...budgets),
     report: report && status !== "running" ? `${run.lake.location.url}/${report}` : null,
-    notes: [...(status === "completed" && error ? [error] : []), ...(await runNotes(run, results))],
+    notes: [...(status === "completed" && error ? [error] : []), ...(await runNotes(run, steps, results))],
   };
 }

@@ -13,6 +13,7 @@ import {
 } from "../../../lib/evaluation/results.ts";
 import type { RunSummary } from "../../../lib/inspect/summary.ts";
 import { COLLAPSE_ERROR_PREFIX } from "../../../lib/runs/collapse.ts";
+import { describeMetrics } from "../../../lib/runs/steps.ts";
 import { groupsOf } from "../../../lib/util/collections.ts";
 import { describeProgress } from "../../../lib/util/progress-line.ts";
 import { type ActivityAttempt, TOP_TITLE_BASELINE } from "../../../schemas/run.ts";
@@ -99,7 +100,7 @@ function nextStep({ status, purged, error, next }: RunSummary): string | null {
 /** `advancing` is false for a run that has no worker, whatever its status. */
 export function describeRun(summary: RunSummary, advancing: boolean, pending: readonly PendingTask[] = []): string {
   const { id, command, status, policy, seed, datasets, seeds, spentUsd } = summary;
-  const { stage, lastCheckpoint, changes, report, progress, error, failure, notes } = summary;
+  const { stage, lastCheckpoint, lastStep, changes, report, progress, error, failure, notes } = summary;
   const open = status !== "completed";
   const stopped = progress && `Stopped at ${progress.label}: ${progress.done}/${progress.total} ${progress.unit}`;
   const lines = compact([
@@ -109,6 +110,7 @@ export function describeRun(summary: RunSummary, advancing: boolean, pending: re
     ),
     seeds && describeSeeds(seeds),
     ...summary.preference.map(describePreference),
+    lastStep && `  ${lastStep.stage} step ${lastStep.step}: ${describeMetrics(lastStep)}`,
     describeValidation(summary),
     spentUsd > 0 && `  spent: $${spentUsd.toFixed(spentUsd < 1 ? 4 : 2)}`,
     open && stage && `  stage: ${stage}`,
