@@ -17,6 +17,7 @@ import {
 import { findModel, isFolder, loraOf, resolvePolicy } from "../policy/resolve.ts";
 import { modelKey } from "../runs/outputs.ts";
 import { Run, runStates } from "../runs/run.ts";
+import { deleteIdleFloat32Copies } from "../util/cache.ts";
 
 /** A run commits the lake key of each file of its `tiny` base model under this key. */
 export const TINY_FILES_KEY = "policy/tiny";
@@ -89,6 +90,7 @@ export async function loadModel(run: Run): Promise<Model> {
   const files = await policyFilesOf(trained);
   const fingerprint = await checkPolicyUnchanged(trained, files);
   const config = modelConfigOf(files, trained.settings.policy);
+  await deleteIdleFloat32Copies();
   return { config, weightsFile: weightsFileOf(files), fingerprint, lora: loraOf(trained.settings) };
 }
 

@@ -6,11 +6,8 @@ import { blocksOf, cacheSizes } from "./model/layers/layers.ts";
 import { adaptedLayers, baseTensors, countParameters, type ModelLayout, trainableTensors } from "./model/parameters.ts";
 
 const FLOAT_BYTES = 4;
-/**
- * Prepacking speeds a step by a tenth, but copies the weights for each direction. The limit is a size, and not the free
- * memory, so that all workers round alike.
- */
-const MAX_PREPACKED_WEIGHTS = 200e6;
+/** A frozen weight is mapped in 16 bits, or has an int8 copy for each direction. */
+const FROZEN_BYTES = 2;
 /** The share of memory that training may plan on. The rest is for the sampler, and for error in the estimate. */
 const TRAINING_SHARE = 0.6;
 /** Past this size, storing all activations costs much memory and saves little time. */
@@ -18,13 +15,11 @@ const MAX_FULL_ACTIVATION_BYTES = 1.25 * 2 ** 30;
 
 const frozenWeights = ({ config, lora }: ModelLayout): number => (lora ? countParameters(baseTensors(config)) : 0);
 
-export const prepacksForTraining = (model: ModelLayout): boolean => frozenWeights(model) <= MAX_PREPACKED_WEIGHTS;
-
 /** The memory that training needs whatever the batch size. */
 export function trainerBytes(model: ModelLayout, device: Device): number {
-  const copies = device === "cpu" && prepacksForTraining(model) ? 2 : 1;
+  const frozen = (device === "cpu" ? FROZEN_BYTES : FLOAT_BYTES) * frozenWeights(model);
   // Weights, gradient and two moments, before and after an update, and the optimizer's temporaries.
-  return FLOAT_BYTES * (copies * frozenWeights(model) + 12 * countParameters(trainableTensors(model)));
+  return frozen + FLOAT_BYTES * 12 * countParameters(trainableTensors(model));
 }
 
 /**
@@ -69,9 +64,9 @@ export function chooseCheckpointing(
   return activationBytes(model, size, "products") <= available ? "products" : "inputs";
 }
 
-/** The sampler's memory with this many tokens and sequences cached. It assumes float32, which evaluation samples in. */
+/** The sampler's memory with this many tokens and sequences cached. */
 export function samplerBytes(model: ModelLayout, tokens: number, sequences = 0): number {
-  return FLOAT_BYTES * frozenWeights(model) + cacheBytes(model, tokens, sequences);
+  return FROZEN_BYTES * frozenWeights(model) + cacheBytes(model, tokens, sequences);
 }
 
 /** Recurrent states that no current request needs, of which the sampler keeps the newest. */

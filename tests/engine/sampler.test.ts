@@ -36,9 +36,9 @@ function watchedSession() {
   const runs = [];
   const run: typeof sampling.run = async (feeds, wanted) => {
     const outputs = await sampling.run(feeds, wanted);
-    const [groups, , pastKeys] = feeds.pastRows.dims;
+    const keys = (feeds.sharedRows.data.length + feeds.ownRows.data.length) / model.config.numKvHeads;
     const computed = outputs.newKv0.length / (model.config.numKvHeads * model.config.headDim);
-    runs.push({ sequences: feeds.rows.data.length, keys: groups * pastKeys, tokens: computed });
+    runs.push({ sequences: feeds.rows.data.length, keys, tokens: computed });
     return outputs;
   };
   return {
@@ -122,14 +122,16 @@ test("temperature 0 takes the likeliest token, and a request with no tokens left
   expect(samples.map(({ tokens }) => tokens)).toEqual([[likeliest], [likeliest], [], []]);
 });
 
-test("a group reads one copy of its prompt's keys", async () => {
+test("a group reads one copy of its prompt's keys, and each sequence its own", async () => {
   const { session, runs } = watchedSession();
   const prompts = range(2).map((key) => [key, ...randomTokens(200, key)]);
   const requests = prompts.flatMap((context, group) =>
-    range(8).map((key) => ({ context, key: [group, key], maxTokens: 8 })),
+    range(8).map((key) => ({ context, key: [group, key], maxTokens: MAX_DECODE_STEPS + 8 })),
   );
   await expectTrainerAgrees(requests, await session.sample(requests, { ...OPTIONS, batch: 16 }));
-  expect(runs.at(-1)).toEqual({ sequences: 16, keys: 2 * 200, tokens: 16 * 8 });
+  const { keys, ...last } = runs.at(-1);
+  expect(last).toEqual({ sequences: 16, tokens: 16 * 8 });
+  expect(keys).toBeLessThan(2 * 210 + 16 * MAX_DECODE_STEPS);
 });
 
 test("sequences that stop leave the batch, and a later turn can build on what they computed", async () => {

@@ -1,10 +1,11 @@
-import { writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { baseTensors } from "../../lib/engine/model/parameters.ts";
 import { encodeSafetensors, encodeSafetensorsHeader, readFlatTensors } from "../../lib/engine/model/safetensors.ts";
 import { Sampler } from "../../lib/engine/sampling/sampler.ts";
 import { Trainer } from "../../lib/engine/training/trainer.ts";
+import { deleteIdleFloat32Copies } from "../../lib/util/cache.ts";
 import { relativeError } from "../../scripts/bench/parity/error.ts";
 import { RUNTIME, randomTokens, smallModel } from "../support/models.ts";
 
@@ -37,4 +38,15 @@ test.each([
   const [mapped, copied] = [await resultsWith(narrow), await resultsWith(wide)];
   expect(relativeError(mapped.gradient, copied.gradient)).toBeLessThan(1e-5);
   expect(relativeError(mapped.distribution, copied.distribution)).toBeLessThan(1e-5);
+});
+
+test("a float32 copy from release 0.1.0 is deleted, unless it was read lately", async () => {
+  vi.stubEnv("HOPSMITH_CACHE", folder);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const copies = join(folder, "float32");
+  mkdirSync(copies);
+  for (const name of ["idle", "read"]) writeFileSync(join(copies, name), "");
+  utimesSync(join(copies, "idle"), 0, 0);
+  await deleteIdleFloat32Copies();
+  expect(readdirSync(copies)).toEqual(["read"]);
 });

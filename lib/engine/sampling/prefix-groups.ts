@@ -1,7 +1,7 @@
 // Batches new tokens for prefill and decode, in groups of segments that share one copy of their common prefix.
-import { chunk } from "es-toolkit/array";
+import { chunk, partition } from "es-toolkit/array";
 import { range, sum } from "es-toolkit/math";
-import { type Feeds, float32Feed, int32Feed, int64Feed } from "../graph/program.ts";
+import { type Feed, type Feeds, float32Feed, int32Feed, int64Feed } from "../graph/program.ts";
 import type { ModelConfig } from "../model/config.ts";
 import { MASK_VALUE } from "../model/decoder.ts";
 import type { TokenNode } from "../token-tree.ts";
@@ -18,6 +18,26 @@ const SEGMENT_TOKENS = 256;
 
 const pastOf = ([first]: Segment): TokenNode[] => first.path().slice(0, -1);
 
+interface GroupKeys {
+  /** Every token of the group is scored against these, under a mask. */
+  shared: TokenNode[];
+  /** For each segment, the keys that it alone sees. Only its token is scored against them. */
+  own: TokenNode[][];
+}
+
+/** A group of one segment has no use for the division, and may have many tokens, so all its keys count as shared. */
+function divideKeys(groups: readonly TokenNode[][][]): GroupKeys[] {
+  if (groups.every(({ length }) => length === 1)) return groups.map(([shared]) => ({ shared, own: [[]] }));
+  return groups.map((pasts) => {
+    const readers = new Map<TokenNode, number>();
+    for (const past of pasts) for (const node of past) readers.set(node, (readers.get(node) ?? 0) + 1);
+    const parts = pasts.map((past) => partition(past, (node) => readers.get(node) === 1));
+    return { shared: [...new Set(parts.flatMap(([, shared]) => shared))], own: parts.map(([own]) => own) };
+  });
+}
+
+const longest = (lists: readonly (readonly unknown[])[]): number => Math.max(...lists.map(({ length }) => length));
+
 /** Groups consecutive sequences at the cheapest size. A larger group reads less, but scores more masked keys. */
 export function prefixGroupsForDecode(
   { numHeads, numKvHeads }: ModelConfig,
@@ -27,8 +47,10 @@ export function prefixGroupsForDecode(
   const segments = lastNodes.map((last) => [last]);
   const pasts = segments.map(pastOf);
   function cost(groupSize: number): number {
-    const keys = chunk(pasts, groupSize).map((group) => new Set(group.flat()).size + (groupSize * steps) / 2);
-    return keys.length * Math.max(...keys) * (KEY_READ_COST + (groupSize * numHeads) / numKvHeads);
+    const [keys, heads] = [divideKeys(chunk(pasts, groupSize)), numHeads / numKvHeads];
+    const shared = longest(keys.map((group) => group.shared)) + (groupSize * steps) / 2;
+    const own = groupSize * longest(keys.flatMap((group) => group.own));
+    return keys.length * (shared * (KEY_READ_COST + groupSize * heads) + own * (KEY_READ_COST + heads));
   }
   const groupSizes = [1, 2, 4, 8, 16].map((groupSize) => Math.min(groupSize, segments.length));
   const costs = groupSizes.map(cost);
@@ -37,7 +59,8 @@ export function prefixGroupsForDecode(
 
 /**
  * Builds the attention inputs for `steps` decode steps. In each step after the first, every segment grows by one token.
- * `rowOf` gives a token's row in the KV cache, where 0 is padding.
+ * `rowOf` gives a token's row in the KV cache, where 0 is padding. A token's scores are those of its group's shared keys,
+ * its segment's own keys, and the keys of this run's steps.
  */
 export function prefixGroupFeeds(
   { numHeads, numKvHeads, headDim }: ModelConfig,
@@ -47,22 +70,32 @@ export function prefixGroupFeeds(
 ): Feeds {
   const headsPerKv = numHeads / numKvHeads;
   const pasts = groups.map((group) => group.map(pastOf));
-  const columns = pasts.map((paths) => new Map([...new Set(paths.flat())].map((node, column) => [node, column])));
-  const past = Math.max(1, ...columns.map(({ size }) => size));
+  const divided = divideKeys(pasts);
   const slots = Math.max(...groups.map((group) => sum(group.map(({ length }) => length))));
+  const longestOwn = longest(divided.flatMap(({ own }) => own));
+  // Own keys are in one lane for each slot. With none, a single lane holds one masked key.
+  const [lanes, ownWidth] = longestOwn > 0 ? [slots, longestOwn] : [1, 1];
+  const sharedWidth = Math.max(1, longest(divided.map(({ shared }) => shared)));
+  const past = sharedWidth + ownWidth;
   const keys = past + steps * slots;
-  const pastRows = new Int32Array(groups.length * numKvHeads * past);
+  /** Builds [groups, numKvHeads × lists, width]: where each KV head of each listed token is in the cache. */
+  function cacheRows(listsOf: (group: GroupKeys) => TokenNode[][], lists: number, width: number): Feed {
+    const data = new Int32Array(groups.length * numKvHeads * lists * width);
+    for (const [group, groupKeys] of divided.entries())
+      for (const [list, nodes] of listsOf(groupKeys).entries())
+        for (const [column, node] of nodes.entries())
+          for (let head = 0; head < numKvHeads; head++)
+            data[((group * numKvHeads + head) * lists + list) * width + column] = rowOf(node) * numKvHeads + head;
+    return { data, dims: [groups.length, numKvHeads * lists, width] };
+  }
   const mask = new Float32Array(groups.length * slots * headsPerKv * keys).fill(MASK_VALUE);
   const [groupRows, slotOfRow]: number[][] = [[], []];
   for (const [group, segments] of groups.entries()) {
-    for (const [node, column] of columns[group]) {
-      for (let head = 0; head < numKvHeads; head++) {
-        pastRows[(group * numKvHeads + head) * past + column] = rowOf(node) * numKvHeads + head;
-      }
-    }
+    const { shared, own } = divided[group];
     for (const [index, segment] of segments.entries()) {
-      const visible = new Float32Array(keys).fill(MASK_VALUE);
-      for (const node of pasts[group][index]) visible[columns[group].get(node) as number] = 0;
+      const seen = new Set(pasts[group][index]);
+      const visible = new Float32Array(keys).fill(MASK_VALUE).fill(0, sharedWidth, sharedWidth + own[index].length);
+      for (const [column, node] of shared.entries()) if (seen.has(node)) visible[column] = 0;
       for (const _ of segment) {
         const slot = groupRows.length;
         for (const step of range(steps)) visible[past + step * slots + (slot % slots)] = 0;
@@ -73,14 +106,16 @@ export function prefixGroupFeeds(
     }
     while (groupRows.length < (group + 1) * slots) groupRows.push(0);
   }
-  const widths = range(steps).flatMap((step) => [past, (step + 1) * slots]);
+  const widths = range(steps).flatMap((step) => [sharedWidth, ownWidth, (step + 1) * slots]);
   const ends = range(steps).map((step) => past + (step + 1) * slots);
   return {
-    pastRows: { data: pastRows, dims: [groups.length, numKvHeads, past] },
+    sharedRows: cacheRows(({ shared }) => [shared], 1, sharedWidth),
+    ownRows: cacheRows(({ own }) => own, lanes, ownWidth),
+    byLane: int64Feed([groups.length, numKvHeads * lanes, -1, 0]),
     groupRows: int32Feed(groupRows, [groups.length, slots]),
     slotOfRow: int32Feed(slotOfRow),
     mask: { data: mask, dims: [groups.length, 1, slots * headsPerKv, keys] },
-    widths: int64Feed(widths, [steps, 2]),
+    widths: int64Feed(widths, [steps, 3]),
     ends: int64Feed(ends, [steps, 1]),
     noKeys: float32Feed([], [groups.length, numKvHeads, 0, headDim]),
     byStep: int64Feed([groups.length, numKvHeads, -1, slots, headDim]),

@@ -39,6 +39,8 @@ export type SamplingOutput = "draws" | "probabilities" | "experts" | NewKvName |
 
 /** A draw picks a section of the vocabulary, then a token in it: one long cumulative sum would be slow and drift. */
 const SECTION_SIZE = 128;
+/** Keys come in three parts: those that a group shares, a sequence's own, and those of this run. */
+const OWN_PART = 1;
 
 /** Returns the column at each row's quantile, which is never a column of weight 0. */
 function pick(weights: Value, quantiles: Value): Value {
@@ -90,8 +92,11 @@ export function samplingGraph(
   const { config } = model;
   const { numHeads, numKvHeads, headDim } = config;
   const cache = newKvNames(config).map((_, index) => input(`cache${index}`, [null]));
-  const pastRows = input("pastRows", [null, numKvHeads, null], "int32");
-  const past = cache.map((tensor) => gather(reshape(tensor, [null, headDim]), pastRows, 0));
+  const [shared, own] = ["sharedRows", "ownRows"].map((name) => {
+    const cacheRows = input(name, [null, null, null], "int32");
+    return cache.map((tensor) => gather(reshape(tensor, [null, headDim]), cacheRows, 0));
+  });
+  const byLane = input("byLane", [4], "int64");
   // These give the token in each group's slots, and the slot of each token, counted over all groups.
   const [groupRows, slotOfRow] = [input("groupRows", [null, null], "int32"), input("slotOfRow", [null], "int32")];
   const [cos, sin] = ["cos", "sin"].map((name) => input(name, [null, null, config.ropeInvFreq.length]));
@@ -104,24 +109,33 @@ export function samplingGraph(
   const firstStates = newStateNames(config).map((_, index) => input(`state${index}`, [null]));
   const recurrences = segmentRecurrences(config);
 
+  /** Multiplies a group's rows by one part of its keys or values. Each row meets only its own lane of the own part. */
+  function inPart(index: number, ...[left, right, options]: Parameters<typeof matmul>): Value {
+    if (index !== OWN_PART) return matmul(left, right, options);
+    const product = matmul(operator("Reshape", [left, byLane], left.shape), right, options);
+    return operator("Reshape", [product, integers([0, numKvHeads, -1, 0])], product.shape);
+  }
+
   /** Attends within prefix groups. It appends the new keys and values to `recent`, those of earlier steps. */
   function groupAttention(mask: Value, stepWidths: Value, recent: Value[]): TokenMixing["attend"] {
     const sharedWidth = (numHeads / numKvHeads) * headDim;
     const byGroup = (x: Value, width: number): Value =>
       transpose(gatherRows(reshape(x, [null, numKvHeads, width]), groupRows), [0, 2, 1, 3]);
     return ([queries, ...keysAndValues], layer) => {
-      // Each part is [groups, numKvHeads, tokens, headDim].
+      // Each part is [groups, numKvHeads, tokens, headDim], but own keys have a lane for each KV head of each slot.
       const [keys, values] = keysAndValues.map((x, kind) => {
         const index = 2 * layer + kind;
         recent[index] = recent[index] ? concat([recent[index], byGroup(x, headDim)], 2) : byGroup(x, headDim);
-        return [past[index], recent[index]];
+        return [shared[index], own[index], recent[index]];
       });
       // Query heads that share a KV head are stacked as rows, so that keys are never repeated.
       const stacked = reshape(byGroup(queries, sharedWidth), [null, numKvHeads, null, headDim]);
       // Concatenating scores, and not keys, avoids copying the cached keys in each step.
-      const scores = keys.map((part) => matmul(stacked, part, { transposeRight: true, scale: headDim ** -0.5 }));
-      const shares = split(softmax(add(concat(scores, 3), mask)), stepWidths, 2, 3);
-      const attended = add(matmul(shares[0], values[0]), matmul(shares[1], values[1]));
+      const scores = keys.map((part, index) =>
+        inPart(index, stacked, part, { transposeRight: true, scale: headDim ** -0.5 }),
+      );
+      const shares = split(softmax(add(concat(scores, 3), mask)), stepWidths, 3, 3);
+      const attended = values.map((part, index) => inPart(index, shares[index], part)).reduce(add);
       const bySlot = transpose(reshape(attended, [null, numKvHeads, null, sharedWidth]), [0, 2, 1, 3]);
       return gatherRows(reshape(bySlot, [null, numHeads * headDim]), slotOfRow);
     };
