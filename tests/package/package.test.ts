@@ -1,7 +1,9 @@
 // Tests the packed tarball, installed outside the checkout without dev dependencies.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { blocks, ROOT, shell } from "../support/manual.ts";
 import { project, QUICK } from "../support/project.ts";
 
@@ -51,6 +53,16 @@ test("the API's examples run, and reach the same weights as the recovered run", 
   expect(ends[0].hash).toBe(ends[1].hash);
   write("reward.js", rewardExample);
   expect(await sh("node reward.js")).toMatch(/^\[ 1, -?0[.\d]* \] \[ 0.707/);
+});
+
+test("the web page is served whole, and stops on Ctrl-C", async () => {
+  const command = [installed(".bin/hopsmith"), "ui", "--port", "0", "--json"];
+  const server = spawn(process.execPath, command, { cwd: folder, stdio: ["ignore", "pipe", "inherit"] });
+  onTestFinished(() => void server.kill());
+  const { url } = JSON.parse(String(await once(server.stdout, "data")));
+  for (const page of ["/", "/ui.css", "/ui.js"]) expect((await fetch(url + page)).status).toBe(200);
+  server.kill("SIGINT");
+  expect(await once(server, "exit")).toEqual([0, null]);
 });
 
 test("the types need no dev dependency, and catch a wrong setting", async () => {

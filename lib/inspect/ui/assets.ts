@@ -89,10 +89,10 @@ pre { margin: 4px 0; font-size: 12px; white-space: pre-wrap }
 }
 `;
 
-/** A refresh keeps what the reader has unfolded, and waits while they select text or use a form. */
+/** A refresh keeps what the reader has unfolded or chosen, and waits while they select text or use a form. */
 export const UI_SCRIPT = `
 const main = document.querySelector("main");
-const isBusy = () => !getSelection().isCollapsed || main.querySelector("form:focus-within, form[data-changed]");
+const isBusy = () => document.hasFocus() && (!getSelection().isCollapsed || main.querySelector("form:focus-within"));
 async function refresh() {
   const response = await fetch(location.href);
   if (!response.ok) throw new Error(response.statusText);
@@ -100,6 +100,8 @@ async function refresh() {
   if (isBusy()) return;
   const next = page.querySelector("main");
   const [unfolded, scrolled] = ["details", ".scroll"].map((name) => [...main.querySelectorAll(name)].map(({ open, scrollLeft }) => open ?? scrollLeft));
+  const changed = main.querySelector("form[data-changed]");
+  if (changed) next.querySelector("form")?.replaceWith(changed);
   main.replaceChildren(...next.childNodes);
   main.querySelectorAll("details").forEach((details, index) => { details.open = unfolded[index] ?? details.open; });
   main.querySelectorAll(".scroll").forEach((table, index) => { table.scrollLeft = scrolled[index] ?? 0; });
