@@ -14,7 +14,7 @@ export interface EngineUsage {
 
 const PROBE_TIMEOUT_MS = 120_000;
 
-/** Checks a device by running a multiplication on it, in a separate process. */
+/** Checks a device by taking a training step on it, in a separate process. */
 export async function probeDevice(device: Device): Promise<void> {
   const timeout = AbortSignal.timeout(PROBE_TIMEOUT_MS);
   const engine = createEngineProcess(() => timeout);

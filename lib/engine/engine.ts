@@ -1,7 +1,7 @@
 // The engine that runs jobs on the calling thread, which it blocks.
 import { createHash } from "node:crypto";
-import { input, matmul } from "./graph/ops.ts";
-import { compile, float32Feed, freeVectors, type RuntimeOptions, releaseAll, SingleCache } from "./graph/program.ts";
+import { checkDevice } from "./check.ts";
+import { freeVectors, releaseAll, SingleCache } from "./graph/program.ts";
 import type { ApplyJob, Engine, EngineJob, TrainJob, TrainResult } from "./jobs.ts";
 import { swapsSamplerAndTrainer } from "./memory.ts";
 import { trainableTensors } from "./model/parameters.ts";
@@ -20,13 +20,6 @@ export function sha256(...pieces: Uint8Array[]): string {
 
 function freeState({ weights, firstMoment, secondMoment }: OptimizerState): void {
   freeVectors(weights, firstMoment, secondMoment);
-}
-
-async function check(runtime: RuntimeOptions): Promise<void> {
-  const square = input("square", [1, 1]);
-  const program = await compile({ product: matmul(square, square) }, runtime);
-  await program.run({ square: float32Feed([1], [1, 1]) });
-  await program.release();
 }
 
 async function takeSteps<Step>(
@@ -62,8 +55,8 @@ export function localEngine(): Engine {
     return trainers.get([model, runtime], () => Trainer.open(model, runtime));
   }
 
-  return {
-    check,
+  const engine: Engine = {
+    check: (runtime) => checkDevice(engine, runtime),
     async sample({ model, runtime, precision, weights, session: name, requests, options }) {
       if (swapsSamplerAndTrainer(model, runtime)) await releaseAll(trainers, scorers);
       const session = await sessions.get(name, async () => {
@@ -97,4 +90,5 @@ export function localEngine(): Engine {
       return takeSteps(trainer, job, [job.update], (state, update) => trainer.apply(state, summed, update));
     },
   };
+  return engine;
 }

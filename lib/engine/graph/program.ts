@@ -40,6 +40,8 @@ export interface CompileOptions<OnDevice> {
   prepack?: boolean;
   /** Reuses one run's memory for the next, which is faster, but never returns it to the system. */
   arena?: boolean;
+  /** Logs no errors, for a probe that is expected to fail. */
+  quiet?: boolean;
 }
 
 /** The errors that mean that a device is missing, each with its explanation. */
@@ -76,10 +78,12 @@ export const scalarFeed = (value: number): Feed => float32Feed([value], []);
 export async function compile<Output extends string, OnDevice extends Output = never>(
   outputs: Record<Output, Value>,
   runtime: RuntimeOptions,
-  { keepOnDevice = [], prepack = true, arena = true }: CompileOptions<OnDevice> = {},
+  { keepOnDevice = [], prepack = true, arena = true, quiet = false }: CompileOptions<OnDevice> = {},
 ): Promise<Program<Output, OnDevice>> {
   // onnxruntime reads this variable once, as it loads, so it is imported only afterwards.
   process.env.ORT_DISABLE_TELEMETRY = "1";
+  // cuBLAS would round the factors of every float32 product to 10 bits, and onnxruntime-node has no option against it.
+  process.env.NVIDIA_TF32_OVERRIDE = "0";
   const ort = await import("onnxruntime-node");
   const { device, threads } = runtime;
   if (device === "webgpu") lowerForWebgpu(reachableValues(outputs));
@@ -96,7 +100,7 @@ export async function compile<Output extends string, OnDevice extends Output = n
     // Shapes change with every run, so a memory plan would never be used twice.
     enableMemPattern: false,
     enableCpuMemArena: arena,
-    logSeverityLevel: 3,
+    logSeverityLevel: quiet ? 4 : 3,
     extra: {
       session: {
         disable_prepacking: prepack ? "0" : "1",

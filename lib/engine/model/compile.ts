@@ -1,4 +1,5 @@
 // Compiles a graph over a model's weights, in a precision.
+
 import { join } from "node:path";
 import type { Precision } from "../../../schemas/settings-engine.ts";
 import { userCacheDirectory } from "../../util/cache.ts";
@@ -6,6 +7,7 @@ import { withTempDir } from "../../util/temp-dir.ts";
 import type { Value } from "../graph/ops.ts";
 import { type CompileOptions, compile, type Program, type RuntimeOptions } from "../graph/program.ts";
 import { Int8Weights } from "../int8/weights.ts";
+import { compileOnGpu } from "./gpu.ts";
 import type { Model } from "./parameters.ts";
 import { type GraphWeights, graphWeightsOf } from "./weights.ts";
 
@@ -16,9 +18,10 @@ export async function compileModel<Output extends string, OnDevice extends Outpu
   build: (weights: GraphWeights) => Record<Output, Value>,
   options?: CompileOptions<OnDevice>,
 ): Promise<Program<Output, OnDevice>> {
-  // int8 needs frozen weights, and the CPU, since onnxruntime's GPU providers lack the integer matmul.
-  if (precision === "exact" || !model.lora || runtime.device !== "cpu")
-    return compile(build(graphWeightsOf(model)), runtime, options);
+  if (runtime.device !== "cpu")
+    return compileOnGpu(build(graphWeightsOf(model)), runtime, precision === "fast", options);
+  // int8 needs frozen weights.
+  if (precision === "exact" || !model.lora) return compile(build(graphWeightsOf(model)), runtime, options);
   async function withMatricesIn(folder: string): Promise<Program<Output, OnDevice>> {
     const int8 = await Int8Weights.open(model, runtime, folder);
     const outputs = build(graphWeightsOf(model, int8.product));

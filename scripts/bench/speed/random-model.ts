@@ -84,7 +84,7 @@ function asBfloat16({ buffer }: Float32Array): Uint8Array {
 }
 
 /** Writes a tensor at a time, because a child process's peak memory starts from its parent's size. */
-export function writeRandomModel(shape: ModelShape, folder: string): Model {
+export function writeRandomModel(shape: object, folder: string): Model {
   const config = readModelConfig(shape, folder);
   const specs = baseTensors(config);
   const weightsFile = join(folder, "model.safetensors");
