@@ -9,6 +9,7 @@ import { endurance } from "./endurance.ts";
 import { datasets } from "./export/datasets.ts";
 import { exportBenchmark } from "./export/export.ts";
 import { gpu } from "./gpu/pack.ts";
+import { lake } from "./lake/lake.ts";
 import { parity } from "./parity/parity.ts";
 import { runs } from "./runs.ts";
 import { speed } from "./speed/speed.ts";
