@@ -1,4 +1,5 @@
 // npm run bench -- NAME: prints one JSON object as its last line, and exits with 0 only if the benchmark passed.
+
 import { backends } from "./backends/backends.ts";
 import type { Benchmark } from "./benchmark.ts";
 import { chaos } from "./chaos/chaos.ts";
@@ -14,6 +15,7 @@ import { parity } from "./parity/parity.ts";
 import { runs } from "./runs.ts";
 import { speed } from "./speed/speed.ts";
 import { teacher } from "./teacher/teacher.ts";
+import { trackers } from "./trackers/trackers.ts";
 import { preference } from "./training/preference.ts";
 import { recipe } from "./training/recipe.ts";
 import { transfer } from "./training/transfer.ts";
@@ -34,6 +36,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   runs,
   speed,
   teacher,
+  trackers,
   transfer,
 };
 

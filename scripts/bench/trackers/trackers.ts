@@ -70,7 +70,11 @@ async function withMlflow<T>(python: string, folder: string, port: number, use: 
   });
   const exited = once(server, "exit");
   try {
-    await pRetry(() => fetch(`http://${HOST}:${port}/health`), { retries: 180, factor: 1 });
+    await pRetry(() => fetch(`http://${HOST}:${port}/health`), {
+      retries: 180,
+      factor: 1,
+      shouldRetry: () => server.exitCode === null,
+    });
     return await use();
   } finally {
     if (server.exitCode === null) process.kill(-Number(server.pid), "SIGTERM");
