@@ -132,7 +132,7 @@ export class ModelPool {
   }
 
   private async openInFreeSlot(open: Open, signal?: AbortSignal): Promise<RemoteModel> {
-    for (let deadline = Date.now() + SLOT_WAIT_MS; ; ) {
+    for (let deadline = Date.now() + SLOT_WAIT_MS, hasWaited = false; ; ) {
       signal?.throwIfAborted();
       try {
         return await open();
@@ -143,6 +143,8 @@ export class ModelPool {
         if (Date.now() > deadline)
           throw new InputError(`${error.message} Stop its other clients, or raise max_lora_adapters, or use Megatron.`);
         const [oldest] = this.idle();
+        if (!oldest && !hasWaited) console.error(`${error.message} Waiting for a model to be freed.`);
+        hasWaited ||= !oldest;
         await (oldest ? this.close(oldest) : sleep(SLOT_POLL_MS, undefined, { signal }));
       }
     }

@@ -26,7 +26,7 @@ interface PartContext {
 const PARTS: Record<string, (context: PartContext) => Promise<PartResult>> = {
   sdk: ({ flags }) => measureSdk(flags.includes("--write-fixtures")),
   renderers,
-  contract: async ({ serverOf }) => measureContract(await serverOf("qwen3")),
+  contract: async ({ serverOf, flags }) => measureContract(await serverOf("qwen3"), flags.includes("--short")),
   gradient: async ({ serverOf }) => measureGradient(await serverOf("qwen3")),
   grpo: async ({ serverOf }) => measureGrpo(await serverOf("qwen3")),
   dense: async ({ serverOf }) => measureDag(await serverOf("qwen3"), true),
@@ -40,6 +40,7 @@ const NEVER_REUSED = ["sdk", "contract"];
 export const backends: Benchmark = {
   summary: "Gradients, learning, faults and whole runs on a real SkyRL server; the official SDK; real chat templates",
   parts: Object.keys(PARTS),
+  shortcuts: { "--short": "most of the contract" },
   extras: ["--write-fixtures"],
   async run(flags, parts) {
     const experiment = await Experiment.open("backends", {});

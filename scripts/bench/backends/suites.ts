@@ -11,6 +11,8 @@ import { runPython } from "../python.ts";
 import { installSkyRl, PYTHON_ENV, type SkyRl } from "./skyrl.ts";
 
 const SDK_FIXTURE = "tests/fixtures/tinker/sdk-exchange.json";
+/** Between them, these tests train, sample, score, reload, export and delete. */
+const SHORT_CONTRACT = ["moves toward the rollout", "exports an adapter", "deleting a run's files"];
 
 function runTool(tool: string, args: string[], env: object): Promise<{ stdout: string }> {
   return execute(packageFile(`node_modules/.bin/${tool}`), args, {
@@ -25,8 +27,9 @@ interface VitestReport {
   testResults: { message: string; assertionResults: { title: string; failureMessages: string[] }[] }[];
 }
 
-export async function measureContract({ url, options }: SkyRl): Promise<PartResult> {
-  const args = ["run", "tests/backends/contract.test.ts", "-t", "tinker back end", "--reporter", "json"];
+export async function measureContract({ url, options }: SkyRl, isShort: boolean): Promise<PartResult> {
+  const titles = `tinker back end.*(${isShort ? SHORT_CONTRACT.join("|") : ""})`;
+  const args = ["run", "tests/backends/contract.test.ts", "-t", titles, "--reporter", "json"];
   const env = { HOPSMITH_TEST_BACKEND_URL: url, HOPSMITH_TEST_POLICY: options.model };
   const { stdout } = await runTool("vitest", args, env).catch((failed: { stdout: string }) => failed);
   const { numPassedTests, success, testResults }: VitestReport = JSON.parse(stdout);
@@ -34,7 +37,8 @@ export async function measureContract({ url, options }: SkyRl): Promise<PartResu
     ...(message ? [message] : []),
     ...assertionResults.flatMap(({ title, failureMessages }) => failureMessages.map((text) => `${title}: ${text}`)),
   ]);
-  return { figures: { passed: numPassedTests, failures }, targets: { passes: success && numPassedTests > 0 } };
+  const passes = success && numPassedTests >= SHORT_CONTRACT.length;
+  return { figures: { passed: numPassedTests, failures }, targets: { passes } };
 }
 
 /** Checks that the fixture, which `npm test` compares hopsmith's requests with, is what the SDK sends. */
