@@ -7,8 +7,13 @@ import { FAMILIES, METHODS, preferenceParity, smallModelParity } from "../../scr
 // Ten GRPO steps on one batch amplify rounding: PyTorch's own norms move by 1.3e-4 with the order of its sums.
 const QWEN2_LORA_NORMS_TOLERANCE = 5e-4;
 
+// Between them, these cover each kind of block with both methods. The benchmark runs every pair.
+const ONE_METHOD = { qwen3_moe: "lora", qwen3_5: "lora", qwen3_5_moe: "full" };
+
 describe.each(FAMILIES)("%s", (family) => {
-  test.each(METHODS)("%s: logits, losses, gradients and ten AdamW steps agree with PyTorch", async (method) => {
+  const methods = METHODS.filter((method) => method === (ONE_METHOD[family] ?? method));
+
+  test.each(methods)("%s: logits, losses, gradients and ten AdamW steps agree with PyTorch", async (method) => {
     const { errors, weightsCompared, weightsLeftOut } = await smallModelParity(
       packageFile(`tests/fixtures/parity/${family}`),
       method,
@@ -21,7 +26,7 @@ describe.each(FAMILIES)("%s", (family) => {
     for (const [quantity, error] of Object.entries(others)) expect.soft(error, quantity).toBeLessThan(TOLERANCE);
   });
 
-  test.each(METHODS)("%s: the preference loss, its gradient and P agree, and P(a,b) + P(b,a) = 1", async (method) => {
+  test.each(methods)("%s: the preference loss, its gradient and P agree, and P(a,b) + P(b,a) = 1", async (method) => {
     const { preferenceSymmetry, ...errors } = await preferenceParity(
       packageFile(`tests/fixtures/parity/${family}`),
       method,

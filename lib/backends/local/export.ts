@@ -78,7 +78,17 @@ export async function writeAdapter(
     lora_dropout: 0,
     bias: "none",
     inference_mode: true,
-    target_modules: [...new Set(modules.map(({ path }) => path.split(".").at(-1)))],
+    // Beside experts, PEFT would take a bare `gate_proj` to mean theirs too, so it is named with its module.
+    target_modules: [
+      ...new Set(
+        modules.map(({ path }) =>
+          path
+            .split(".")
+            .slice(config.experts ? -2 : -1)
+            .join("."),
+        ),
+      ),
+    ],
     // PEFT does not apply layers_to_transform to parameters, so each is named with its layer.
     ...(stacks.length > 0 && { target_parameters: stacks.map(({ path }) => path.replace(/^model\./, "")) }),
     // Without this, PEFT would give the lower layers adapters too, and warn that their weights are missing.

@@ -12,7 +12,11 @@ export const RUNTIME: RuntimeOptions = { threads: 1, device: "cpu", memoryBytes:
 const TEMPERATURE = 0.8;
 
 /** The logits after each context, all computed in one tree. */
-async function treeLogits(model: Model, weights: Float32Array, contexts: readonly number[][]): Promise<Float32Array> {
+export async function treeLogits(
+  model: Model,
+  weights: Float32Array,
+  contexts: readonly number[][],
+): Promise<Float32Array> {
   const tensors = graphWeightsOf(model);
   const { tokens, stages } = treeDecoder(model, tensors);
   const program = await compile({ logits: tensors.project(runStages(stages, tokens), outputHeadName(model)) }, RUNTIME);

@@ -1,6 +1,7 @@
 """What PyTorch, transformers and peft compute for small random models, on a plain padded batch.
 
-Usage: oracle.py FOLDER. Each architecture gets a folder with the model, the problem and the expected tensors.
+Usage: oracle.py FOLDER CONFIGS. CONFIGS is the JSON of more families' config.json. Each family gets a folder with the
+model, the problem and the expected tensors.
 """
 
 import copy
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from layouts import for_engine, save_checkpoint, trained
 from peft import LoraConfig, get_peft_model
 from preference_oracle import write_preference
 from safetensors.torch import save_file
@@ -57,29 +59,22 @@ def configs():
     }
 
 
-def trained(model):
-    """The trainable parameters, by their names in a checkpoint."""
-    return {
-        name.removeprefix("base_model.model.").replace(".default", ""): parameter
-        for name, parameter in model.named_parameters()
-        if parameter.requires_grad
-    }
-
-
 def randomize(model):
     """The usual initialization (norms of 1, biases and lora_B of 0) would hide mistakes."""
     for name, parameter in trained(model).items():
-        torch.nn.init.normal_(parameter, mean=1.0 if name.endswith("norm.weight") else 0.0, std=0.2)
+        # Qwen3.5 starts most norms at 0, and adds 1. A low A_log lets DeltaNet's state outlast a chunk.
+        mean = parameter.mean().item() if name.endswith("norm.weight") else -2.5 if name.endswith("A_log") else 0.0
+        torch.nn.init.normal_(parameter, mean=mean, std=0.2)
     return model
 
 
-def make_groups(rng):
+def make_groups(rng, system_length):
     """All rollouts share a system prompt, a group shares its question, and two of a group share their first turn."""
 
     def span(shortest, longest, sampled):
         return [(rng.randrange(VOCABULARY), sampled, rng.gauss(0, 0.3)) for _ in range(rng.randint(shortest, longest))]
 
-    system = span(5, 5, False)
+    system = span(system_length, system_length, False)
     groups = []
     for advantages in ([1.2, -0.5, -0.7], [-1.0, 0.0, 0.6]):
         prompt, opening = system + span(3, 6, False), span(3, 5, True)
@@ -124,10 +119,18 @@ def grpo_loss(model, rollouts):
     return -(mean_ratios * torch.tensor([rollout["advantage"] for rollout in rollouts])).mean()
 
 
+def settings_for(config):
+    """At the usual rate, ten steps through Gated DeltaNet amplify rounding, until PyTorch's own gradient norms move by
+    2e-4 with its chunk size."""
+    if "linear_attention" not in (getattr(config, "layer_types", None) or []):
+        return SETTINGS
+    return SETTINGS | {"schedule": SETTINGS["schedule"] | {"learningRate": 0.002}}
+
+
 def train(model, rollouts, loss_of):
     """The first gradient, each step's loss and gradient norm, and the last weights."""
     parameters = trained(model)
-    rate, warmup, final_share = SETTINGS["schedule"].values()
+    rate, warmup, final_share = settings_for(model.config)["schedule"].values()
     optimizer = torch.optim.AdamW(
         parameters.values(), lr=rate, betas=(0.9, 0.99), eps=1e-8, weight_decay=SETTINGS["weightDecay"]
     )
@@ -153,21 +156,24 @@ def train(model, rollouts, loss_of):
 
 def write_case(folder, config, seed):
     torch.manual_seed(seed)
-    base = randomize(transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager"))
-    folder.mkdir(parents=True)
-    config.to_json_file(folder / "config.json")
-    save_file({name: weight.detach() for name, weight in trained(base).items()}, folder / "model.safetensors")
+    text = config.get_text_config()
+    base = randomize(transformers.AutoModelForCausalLM.from_config(text, attn_implementation="eager"))
+    with torch.random.fork_rng():
+        save_checkpoint(base, config, folder)
     rank, alpha = SETTINGS["lora"].values()
-    lora = LoraConfig(r=rank, lora_alpha=alpha, target_modules="all-linear")
+    stacks = [name for name in trained(base) if ".experts." in name]
+    modules = [name for name, module in base.named_modules() if isinstance(module, torch.nn.Linear) and "_proj" in name]
+    lora = LoraConfig(r=rank, lora_alpha=alpha, target_modules=modules, target_parameters=stacks or None)
     adapted = randomize(get_peft_model(copy.deepcopy(base), lora))
-    save_file({name: weight.detach() for name, weight in trained(adapted).items()}, folder / "adapter.safetensors")
+    save_file(for_engine(trained(adapted), text), folder / "adapter.safetensors")
 
-    groups = make_groups(random.Random(seed))
+    # A chunk of the recurrence ends within the longer system prompt.
+    groups = make_groups(random.Random(seed), 66 if config.model_type == "qwen3_5" else 5)
     rollouts = [rollout for group in groups for rollout in group]
     # The sampler's log-probabilities are the base model's plus noise, so that no importance ratio is 1.
     for rollout, row in zip(rollouts, log_probabilities(base, rollouts).tolist()):
         rollout["logProbabilities"] = [round(own + gap, 3) for own, gap in zip([0.0, *row], rollout.pop("gaps"))]
-    (folder / "problem.json").write_text(json.dumps({**SETTINGS, "groups": groups}) + "\n")
+    (folder / "problem.json").write_text(json.dumps({**settings_for(text), "groups": groups}) + "\n")
 
     expected = {}
     for method, model in {"full": base, "lora": adapted}.items():
@@ -176,11 +182,12 @@ def write_case(folder, config, seed):
         for objective, loss_of in {"sft": sft_loss, "grpo": grpo_loss}.items():
             results = train(copy.deepcopy(model), rollouts, loss_of)
             expected |= {f"{method}/{objective}/{name}": tensor for name, tensor in results.items()}
-    save_file(expected, folder / "expected.safetensors")
-    write_preference(folder, {"full": base, "lora": adapted}, trained, seed)
+    save_file(for_engine(expected, text), folder / "expected.safetensors")
+    write_preference(folder, {"full": base, "lora": adapted}, seed)
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for seed, (family, config) in enumerate(configs().items()):
+    more = {name: transformers.AutoConfig.for_model(**config) for name, config in json.loads(sys.argv[2]).items()}
+    for seed, (family, config) in enumerate((configs() | more).items()):
         write_case(Path(sys.argv[1]) / family, config, seed)

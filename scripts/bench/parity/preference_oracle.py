@@ -4,6 +4,7 @@ import json
 import random
 
 import torch
+from layouts import for_engine, trained
 from safetensors.torch import save_file
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -28,7 +29,7 @@ def margin(model, head, tokens):
     return first - second
 
 
-def write_preference(folder, models, trained, seed):
+def write_preference(folder, models, seed):
     config = models["full"].config
     pairs = make_pairs(random.Random(seed), config.vocab_size)
     (folder / "pairs.json").write_text(json.dumps(pairs) + "\n")
@@ -49,4 +50,4 @@ def write_preference(folder, models, trained, seed):
         expected |= {f"{method}/gradient/{name}": gradient for name, gradient in zip(parameters, gradients)}
         expected[f"{method}/loss"] = loss.detach()[None]
         expected[f"{method}/chances"] = torch.sigmoid((forward - backward) / 2).detach()
-    save_file(expected, folder / "preference.safetensors")
+    save_file(for_engine(expected, config), folder / "preference.safetensors")

@@ -8,14 +8,15 @@ import { preferenceExamples, valueHeadMargins, withValueHead } from "../../../li
 import type { EncodedPair } from "../../../lib/data/preferences/comparison.ts";
 import { localEngine } from "../../../lib/engine/engine.ts";
 import { readModelConfig } from "../../../lib/engine/model/config.ts";
-import { type Model, splitFlat, type TensorSpec, trainableTensors } from "../../../lib/engine/model/parameters.ts";
+import { startingWeights } from "../../../lib/engine/model/initialize.ts";
 import {
-  encodeSafetensors,
-  findTensor,
-  indexTensors,
-  readFlatTensors,
-  readTensor,
-} from "../../../lib/engine/model/safetensors.ts";
+  countParameters,
+  type Model,
+  splitFlat,
+  type TensorSpec,
+  trainableTensors,
+} from "../../../lib/engine/model/parameters.ts";
+import { encodeSafetensors, indexTensors, readFlatTensors, readTensor } from "../../../lib/engine/model/safetensors.ts";
 import type { StepMetrics } from "../../../lib/engine/training/loss.ts";
 import type { Batch, Completion } from "../../../lib/engine/training/micro-batches.ts";
 import { initOptimizerState, learningRateAt, type OptimizerState } from "../../../lib/engine/training/optimizer.ts";
@@ -28,7 +29,7 @@ import { readJson } from "../python.ts";
 import { relativeError } from "./error.ts";
 import { forwardErrors, RUNTIME } from "./forward.ts";
 
-export const FAMILIES = ["llama", "qwen2", "qwen3"] as const;
+export const FAMILIES = ["llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_5", "qwen3_5_moe"] as const;
 export const METHODS = ["full", "lora"] as const;
 type Method = (typeof METHODS)[number];
 
@@ -121,13 +122,18 @@ function illConditioned(gradient: Float32Array): boolean[] {
   return Array.from(gradient, (value) => value !== 0 && Math.abs(value) < floor);
 }
 
-function readOracleModel(folder: string, method: Method): Model {
+export function readOracleModel(folder: string, method: Method): Model {
   return {
     config: readModelConfig(readJson(folder, "config.json"), folder),
     weightsFile: join(folder, "model.safetensors"),
     lora: method === "lora" ? { ...readOracleProblem(folder).lora, layers: null } : null,
   };
 }
+
+const trainedWeights = (folder: string, model: Model): Float32Array =>
+  model.lora
+    ? readFlatTensors(join(folder, "adapter.safetensors"), trainableTensors(model))
+    : startingWeights(model, 0);
 
 type TensorReader = (name: string) => Float32Array;
 
@@ -148,7 +154,7 @@ export async function smallModelParity(folder: string, method: Method): Promise<
   const problem = readOracleProblem(folder);
   const model = readOracleModel(folder, method);
   const specs = trainableTensors(model);
-  const start = readFlatTensors(model.lora ? join(folder, "adapter.safetensors") : model.weightsFile, specs);
+  const start = trainedWeights(folder, model);
   const expected = openExpectedTensors(join(folder, "expected.safetensors"), method);
 
   const contexts = problem.groups.flat().flatMap(({ tokens }) => tokens.map((_, last) => tokens.slice(0, last + 1)));
@@ -184,8 +190,8 @@ export function preferenceParity(folder: string, method: Method): Promise<Record
   const [model, oracle] = [readOracleModel(folder, method), join(folder, "preference.safetensors")];
   const pairs: { orders: EncodedPair; label: number }[] = readJson(folder, "pairs.json");
   const specs = trainableTensors(withValueHead(model));
-  const stored = indexTensors([model.weightsFile, join(folder, "adapter.safetensors"), oracle]);
-  const start = Float32Array.from(specs.flatMap((spec) => [...readTensor(findTensor(stored, spec))]));
+  const body = trainedWeights(folder, model).subarray(0, countParameters(specs.slice(0, -1)));
+  const start = Float32Array.from([...body, ...readFlatTensors(oracle, specs.slice(-1))]);
   const expected = openExpectedTensors(oracle, method);
   return withTempDir(async (scratch) => {
     const [weights, file] = [join(scratch, "weights.safetensors"), join(scratch, "gradient.safetensors")];
