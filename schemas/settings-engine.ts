@@ -5,7 +5,7 @@ import { EndpointSettings, serviceFields } from "./settings-models.ts";
 export const Device = z.enum(["cpu", "webgpu", "cuda"]);
 export type Device = z.infer<typeof Device>;
 
-export const Precision = z.enum(["fast", "exact"]);
+export const Precision = z.enum(["fast", "exact", "bitwise"]);
 export type Precision = z.infer<typeof Precision>;
 
 // vLLM would look for a relative path on the model hub.
@@ -31,20 +31,30 @@ export const VllmSettings = z.strictObject({
 });
 export type VllmSettings = z.infer<typeof VllmSettings>;
 
-export const EngineSettings = z.strictObject({
-  device: Device.default("cpu").describe("`cpu`, `webgpu` or `cuda`"),
-  precision: Precision.default("fast").describe(
-    "How frozen weights are multiplied in training, evaluation and serving: `fast` (int8 on a CPU), or `exact` (float32)",
-  ),
-  sampler: z
-    // Release 0.1.0 called the fast sampler `int8`.
-    .preprocess((value) => (value === "int8" ? "fast" : value), Precision.nullable())
-    .default(null)
-    .describe("The precision of training rollouts; null for engine.precision"),
-  threads: orNull(count, "The engine's threads; null for every core"),
-  microBatchTokens: count.default(1536).describe("Tokens in one forward and backward pass; changes only rounding"),
-  samplingBatch: count.default(16).describe("Sequences decoded at once; changes only rounding"),
-  memoryGb: orNull(positive, "Memory that the engine may use, such as a GPU's; null for the machine's"),
-  vllm: VllmSettings.prefault({}),
-});
+export const EngineSettings = z
+  .strictObject({
+    device: Device.default("cpu").describe("`cpu`, `webgpu` or `cuda`"),
+    precision: Precision.default("fast").describe(
+      "How frozen weights are multiplied in training, evaluation and serving: `fast` (int8 on a CPU), `exact` (float32), or `bitwise` (slow, and the same bits in sampler and trainer)",
+    ),
+    sampler: z
+      // Release 0.1.0 called the fast sampler `int8`.
+      .preprocess((value) => (value === "int8" ? "fast" : value), Precision.nullable())
+      .default(null)
+      .describe("The precision of training rollouts; null for engine.precision"),
+    threads: orNull(count, "The engine's threads; null for every core"),
+    microBatchTokens: count.default(1536).describe("Tokens in one forward and backward pass; changes only rounding"),
+    samplingBatch: count.default(16).describe("Sequences decoded at once; changes only rounding"),
+    memoryGb: orNull(positive, "Memory that the engine may use, such as a GPU's; null for the machine's"),
+    vllm: VllmSettings.prefault({}),
+  })
+  .refine(
+    ({ precision, sampler, vllm }) =>
+      precision !== "bitwise" || ((sampler ?? precision) === precision && vllm.url === null),
+    {
+      path: ["precision"],
+      error:
+        "bitwise needs the engine to sample in that precision too, so set engine.sampler and engine.vllm.url to null",
+    },
+  );
 export type EngineSettings = z.infer<typeof EngineSettings>;

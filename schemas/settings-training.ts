@@ -80,6 +80,10 @@ export const GrpoSettings = z.strictObject({
     "The importance ratio, trainer's over sampler's probability: per `token`, per `sequence`, or `none`",
   ),
   ratioCap: orNull(z.number().min(1), "Truncates the importance ratio; null for no cap"),
+  routingReplay: z
+    .boolean()
+    .default(false)
+    .describe("Whether the trainer sends each token to the experts that the sampler chose for it"),
   resample: z
     .int()
     .min(0)

@@ -29,10 +29,16 @@ export async function sampleGroups(
   dependencies: Dependencies,
   run: Run,
   groups: readonly Omit<RolloutGroup, "rollouts">[],
-  options: { checkpoint: Checkpoint; size: number; temperature: number; agent?: AgentSettings },
+  options: {
+    checkpoint: Checkpoint;
+    size: number;
+    temperature: number;
+    agent?: AgentSettings;
+    recordExperts?: boolean;
+  },
 ): Promise<RolloutGroup[]> {
   const { seed, engine } = run.settings;
-  const { checkpoint, size, temperature, agent = run.settings.agent } = options;
+  const { checkpoint, size, temperature, recordExperts, agent = run.settings.agent } = options;
   const [chat, search] = [await dependencies.chat(run), await dependencies.search(run)];
   async function sampleAll(gated: Search, sampler: TokenSampler): Promise<RolloutGroup[]> {
     const sampled = new Map<(typeof groups)[number], Rollout[]>();
@@ -43,6 +49,7 @@ export async function sampleGroups(
       );
       const rollouts = await generateRollouts({ chat, sampler }, starts, {
         temperature,
+        recordExperts,
         samplingBatch: engine.samplingBatch,
         agent: together[0].task.kind === "no_tools" ? { ...agent, budget: 0 } : agent,
         search: starts.map(({ task }) =>

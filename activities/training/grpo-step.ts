@@ -147,13 +147,13 @@ export async function rolloutBatch(
   round: number,
 ): Promise<void> {
   await run.once(`${roundKey("rollouts", step, round)}/${batch}`, async () => {
-    const { groupsPerActivity, groupSize: size, temperature } = run.settings.grpo;
+    const { groupsPerActivity, groupSize: size, temperature, routingReplay: recordExperts } = run.settings.grpo;
     const starts = batchOf(await roundPrompts(run, step, round), groupsPerActivity, batch).map(({ task, place }) => ({
       task,
       key: ["grpo", step, place, ...(round > 0 ? [round] : [])],
     }));
     const checkpoint = await checkpointBefore(run, "grpo", step);
-    const groups = await sampleGroups(dependencies, run, starts, { checkpoint, size, temperature });
+    const groups = await sampleGroups(dependencies, run, starts, { checkpoint, size, temperature, recordExperts });
     return { result: await compareWithReferences(dependencies, run, groups) };
   });
 }

@@ -69,6 +69,11 @@ export function samplerBytes(model: ModelLayout, tokens: number, sequences = 0):
   return FROZEN_BYTES * frozenWeights(model) + cacheBytes(model, tokens, sequences);
 }
 
+/** What bitwise arithmetic adds: a run of its graph holds each matrix in float32 and in float64, but for the experts'. */
+export function bitwiseBytes({ config }: ModelLayout): number {
+  return 3 * FLOAT_BYTES * countParameters(baseTensors(config).filter(({ shape }) => shape.length === 2));
+}
+
 /** Recurrent states that no current request needs, of which the sampler keeps the newest. */
 export const SPARE_STATES = 8;
 

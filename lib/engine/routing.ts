@@ -3,12 +3,8 @@
 /** One token's experts in every layer that has them, as the base64 of 16-bit numbers. */
 export type TokenExperts = string;
 
-/** Each layer's experts are sorted, so that equal choices give equal strings. */
-export function encodeExperts(experts: ArrayLike<number>, perLayer: number): TokenExperts {
-  const numbers = Uint16Array.from(experts);
-  for (let start = 0; start < numbers.length; start += perLayer) numbers.subarray(start, start + perLayer).sort();
-  return Buffer.from(numbers.buffer).toString("base64");
-}
+export const encodeExperts = (experts: ArrayLike<number>): TokenExperts =>
+  Buffer.from(Uint16Array.from(experts).buffer).toString("base64");
 
 export const decodeExperts = (experts: TokenExperts): Uint16Array =>
   new Uint16Array(Uint8Array.from(Buffer.from(experts, "base64")).buffer);

@@ -5,8 +5,8 @@ import { isAbsolute, relative, resolve, sep } from "node:path";
 import { InputError } from "../../schemas/errors.ts";
 import { type Settings, TINY } from "../../schemas/settings.ts";
 import type { RuntimeOptions } from "../engine/graph/program.ts";
-import { activationBytes, samplerBytes, swapsSamplerAndTrainer, trainerBytes } from "../engine/memory.ts";
-import type { ModelConfig } from "../engine/model/config.ts";
+import { activationBytes, bitwiseBytes, samplerBytes, swapsSamplerAndTrainer, trainerBytes } from "../engine/memory.ts";
+import { assertBitwiseSupported, type ModelConfig } from "../engine/model/config.ts";
 import { countParameters, type Lora, type ModelLayout, trainableTensors } from "../engine/model/parameters.ts";
 import { maxMicroBatchTokens } from "../engine/training/micro-batches.ts";
 import { collectModelFiles, type FetchOptions, type FoundModel } from "./model-files.ts";
@@ -47,12 +47,18 @@ function memoryNeeded(model: ModelLayout, settings: Settings): number {
   const group = Math.max(grpo.groupSize, grpo.references ?? 0, rubrics.samples);
   const rollouts = Math.max(engine.vllm.url === null ? grpo.groupsPerActivity * group : 0, settings.eval.batch);
   // The KV cache holds all rollouts of an activity, and those being decoded are gathered into a second copy.
-  const sampling = samplerBytes(model, (rollouts + Math.min(rollouts, engine.samplingBatch)) * agent.maxTokens);
-  return swapsSamplerAndTrainer(model, runtimeOf(settings)) ? Math.max(training, sampling) : training + sampling;
+  const sampling = samplerBytes(
+    model,
+    (rollouts + Math.min(rollouts, engine.samplingBatch)) * agent.maxTokens,
+    rollouts,
+  );
+  const peak = swapsSamplerAndTrainer(model, runtimeOf(settings)) ? Math.max(training, sampling) : training + sampling;
+  return peak + (engine.precision === "bitwise" ? 2 * bitwiseBytes(model) : 0);
 }
 
 function assertFits(model: ModelLayout, settings: Settings): void {
-  const { policy } = settings;
+  const { policy, engine } = settings;
+  if (engine.precision === "bitwise") assertBitwiseSupported(model.config, engine.device);
   const limit = runtimeOf(settings).memoryBytes;
   const needed = memoryNeeded(model, settings);
   if (needed > limit) {
@@ -62,8 +68,9 @@ function assertFits(model: ModelLayout, settings: Settings): void {
     );
   }
   if (countParameters(trainableTensors(model)) > MAX_TRAINABLE_PARAMETERS) {
+    const fewer = model.lora ? "Lower lora.rank or lora.layers." : "Set lora.rank to 16 or so.";
     throw new InputError(
-      `The policy ${policy} has over 500 million weights to train, more than a checkpoint holds. Set lora.rank to 16 or so.`,
+      `The policy ${policy} has over 500 million weights to train, more than a checkpoint holds. ${fewer}`,
     );
   }
 }

@@ -1,9 +1,11 @@
 // Generates rollouts: runs the agent harness with turns that are sampled from the policy.
+
 import { sum } from "es-toolkit/math";
 import type { Message } from "../../schemas/messages.ts";
 import type { TokenLimit } from "../../schemas/records.ts";
 import type { AgentSettings } from "../../schemas/settings-data.ts";
 import { type Agent, type Episode, runEpisodes, type Searches } from "../agent/harness.ts";
+import { withoutRepeatedExperts } from "../engine/routing.ts";
 import type { Sample, SampleOptions, SampleRequest } from "../engine/sampling/sampler.ts";
 import type { Completion } from "../engine/training/micro-batches.ts";
 import type { RandomKey } from "../util/random.ts";
@@ -27,6 +29,8 @@ export interface RolloutOptions {
   agent: AgentSettings;
   temperature: number;
   samplingBatch: number;
+  /** Keeps the sampler's choice of experts in the completions, for routing replay. */
+  recordExperts?: boolean;
 }
 
 export interface Rollout extends Omit<Episode, "index" | "hits"> {
@@ -52,10 +56,10 @@ export function cutOffBy(
 export async function generateRollouts(
   { chat, sampler }: Policy,
   starts: readonly { messages: readonly Message[]; key: RandomKey }[],
-  { search, agent: limits, temperature, samplingBatch }: RolloutOptions,
+  { search, agent: limits, temperature, samplingBatch, recordExperts }: RolloutOptions,
 ): Promise<Rollout[]> {
   const transcripts = starts.map(() => new Transcript(chat));
-  const options = { temperature, stopTokens: chat.stopTokens, batch: samplingBatch };
+  const options = { temperature, stopTokens: chat.stopTokens, batch: samplingBatch, recordExperts };
   const agent: Agent = {
     async nextTurns(episodes) {
       const requests = episodes.map(({ index, messages }) => {
@@ -64,15 +68,17 @@ export async function generateRollouts(
         return { context, key: starts[index].key, maxTokens };
       });
       const samples = await sampler.sample(requests, options);
-      return samples.map(({ tokens, logProbabilities }, position) =>
-        transcripts[episodes[position].index].record(tokens, logProbabilities),
+      return samples.map(({ tokens, logProbabilities, experts }, position) =>
+        transcripts[episodes[position].index].record(tokens, logProbabilities, experts),
       );
     },
   };
   const conversations = starts.map(({ messages }) => messages);
   const episodes = await runEpisodes(agent, conversations, search, limits);
   return episodes.map(({ index, hits, ...episode }) => {
-    const completions = transcripts[index].completions.filter(({ tokens }) => tokens.length > 0);
+    const completions = withoutRepeatedExperts(
+      transcripts[index].completions.filter(({ tokens }) => tokens.length > 0),
+    );
     return { ...episode, completions, length: sum(completions.map(({ tokens }) => tokens.length)) };
   });
 }

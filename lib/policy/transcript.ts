@@ -47,9 +47,9 @@ export class Transcript {
   }
 
   /** Records the reply to the last context, and parses it into a turn for the harness. */
-  record(tokens: number[], logProbabilities?: number[]): Turn {
+  record(tokens: number[], logProbabilities?: number[], experts?: Completion["experts"]): Turn {
     this.written.set(this.prompt.index, this.chat.turnText(tokens));
-    this.add(tokens, logProbabilities);
+    this.add(tokens, logProbabilities, experts);
     return this.chat.parse(tokens);
   }
 
@@ -61,9 +61,9 @@ export class Transcript {
     this.add(this.chat.renderCompletion(turn));
   }
 
-  private add(tokens: number[], logProbabilities?: number[]): void {
+  private add(tokens: number[], logProbabilities?: number[], experts?: Completion["experts"]): void {
     const { chat, prompt } = this;
-    this.completions.push({ context: prompt.tokens, tokens, logProbabilities });
+    this.completions.push({ context: prompt.tokens, tokens, logProbabilities, experts });
     const body = chat.withoutStop(tokens);
     const spans = [body, this.afterThought(body)].map((part) => ({ text: chat.decodeEscaped(part), tokens: part }));
     this.spans.set(prompt.turnsBefore, spans);

@@ -13,7 +13,7 @@ export const TINKER_DEFAULTS = Object.fromEntries(TRAINING_STAGES.map((stage) =>
 export interface Refusal {
   setting: string;
   /** The value that the server works with. */
-  value: number | null;
+  value: number | string | boolean | null;
   reason: string;
 }
 
@@ -29,7 +29,7 @@ export function checkTinkerSettings({ stages, settings }: Pick<RunPlan, "stages"
   const { lora, sft, grpo, engine } = settings;
   const [trainsSft, trainsGrpo] = [stages.includes("sft"), stages.includes("grpo")];
   const spreads = "it spreads a step over its own machines";
-  const rules: [broken: boolean, setting: string, value: number | null, reason: string][] = [
+  const rules: [broken: boolean, setting: string, value: Refusal["value"], reason: string][] = [
     [lora.rank === 0, "lora.rank", 16, "it trains adapters"],
     [lora.alpha !== LORA_ALPHA, "lora.alpha", LORA_ALPHA, "the API has no field for it"],
     [lora.layers !== null, "lora.layers", null, "it adapts every layer"],
@@ -37,6 +37,8 @@ export function checkTinkerSettings({ stages, settings }: Pick<RunPlan, "stages"
     [trainsGrpo && grpo.shards > 1, "grpo.shards", 1, spreads],
     [trainsGrpo && grpo.temperature !== 1, "grpo.temperature", 1, "its trainer has no temperature"],
     [trainsGrpo && engine.vllm.url !== null, "engine.vllm.url", null, "it samples by itself"],
+    [trainsGrpo && grpo.routingReplay, "grpo.routingReplay", false, "the API does not carry the sampler's experts"],
+    [engine.precision === "bitwise", "engine.precision", "fast", "it has its own kernels"],
   ];
   refuse(
     "A Tinker server",

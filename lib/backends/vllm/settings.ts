@@ -33,6 +33,10 @@ export function checkVllmSettings(outline: PlanOutline): void {
       "The policy tiny is built in the lake, where vLLM cannot serve it. Name another policy, or set engine.vllm.url to null.",
     );
   assertHasAdapter(lora);
+  if (grpo.routingReplay)
+    throw new InputError(
+      "grpo.routingReplay needs the engine's own sampler, which records its experts. Set it to false, or engine.vllm.url to null.",
+    );
   if (grpo.temperature < MIN_TEMPERATURE || grpo.temperature > MAX_TEMPERATURE)
     throw new InputError(
       `vLLM samples at temperatures from ${MIN_TEMPERATURE} to ${MAX_TEMPERATURE}. Set grpo.temperature in that range.`,

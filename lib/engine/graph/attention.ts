@@ -1,5 +1,6 @@
 // Grouped-query attention in blocks, and its derivative. A block is a run of consecutive queries, scored against the
 // keys that it lists and no others.
+import { BITWISE_AVERAGING, PLAIN_AVERAGING } from "./bitwise.ts";
 import {
   type AttentionBlocks,
   add,
@@ -56,22 +57,37 @@ const splitBlocks = (x: Value, { sizes, perBlock }: AttentionBlocks): Value[] =>
   split(x, sizes, perBlock.length, TOKEN_AXIS).map(stacked);
 
 /** Queries and the result are [tokens, numHeads × headDim]. Keys and values are [tokens, numKvHeads × headDim]. */
-export function attention(operands: readonly [Value, Value, Value], heads: HeadConfig, blocks: AttentionBlocks): Value {
+export function attention(
+  operands: readonly [Value, Value, Value],
+  heads: HeadConfig,
+  blocks: AttentionBlocks,
+  bitwise = false,
+): Value {
   const [allQueries, ...keysAndValues] = operands.map((x) => byHead(x, heads));
   const queries = splitBlocks(allQueries, blocks);
   const scoring = { transposeRight: true, scale: heads.headDim ** -0.5 };
-  function forward(): SavedAttention {
+  function forward(): SavedAttention & { scores: Value[] } {
     const [keys, values] = keysAndValues.map((x) =>
       blocks.perBlock.map(({ keyRows }) => gather(x, keyRows, TOKEN_AXIS)),
     );
-    const probabilities = blocks.perBlock.map(({ mask }, block) =>
-      stacked(softmax(add(regroup(matmul(queries[block], keys[block], scoring), headsPerKv(heads)), mask))),
+    const scores = blocks.perBlock.map(({ mask }, block) =>
+      add(regroup(matmul(queries[block], keys[block], scoring), headsPerKv(heads)), mask),
     );
-    return { heads, blocks, queries, keys, values, probabilities };
+    return {
+      heads,
+      blocks,
+      queries,
+      keys,
+      values,
+      scores,
+      probabilities: scores.map((part) => stacked(softmax(part))),
+    };
   }
   const saved = forward();
+  const averaging = bitwise ? BITWISE_AVERAGING : PLAIN_AVERAGING;
+  const shares = bitwise ? saved.scores.map((part) => stacked(averaging.shares(part))) : saved.probabilities;
   const result = joinBlocks(
-    saved.probabilities.map((part, block) => matmul(part, saved.values[block])),
+    shares.map((part, block) => averaging.total(matmul(part, averaging.values(saved.values[block])))),
     heads,
   );
   return {

@@ -16,7 +16,7 @@ import {
   operator,
   type Subgraph,
   scalar,
-  transpose,
+  transposeLastTwo,
   type Value,
 } from "./ops.ts";
 import { bodiesOf, inputsOf, isJustInTime, scopesOf } from "./scopes.ts";
@@ -126,11 +126,6 @@ export function encodeModel(outputs: Record<string, Value>): { bytes: Uint8Array
   const opsetImport = [{ version: 21 }, { domain: CONTRIB, version: 1 }];
   const bytes = ModelProto.encode({ irVersion: 10, opsetImport, graph }).finish();
   return { bytes, weightsFolder: encoder.weightsFolder };
-}
-
-function transposeLastTwo(x: Value): Value {
-  const axes = range(x.shape.length);
-  return transpose(x, [...axes.slice(0, -2), ...axes.slice(-2).reverse()]);
 }
 
 /** Rewrites each FusedMatMul in place as plain operators. WebGPU lacks it, so it would silently run on the CPU. */

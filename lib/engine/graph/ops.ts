@@ -1,9 +1,19 @@
 // The graph builder: values, plain ONNX operators, the differentiable primitives and loops.
 // A graph is an expression: values point at the nodes that make them, and only what an output needs is emitted.
-import { sum } from "es-toolkit/math";
+import { range, sum } from "es-toolkit/math";
 
 /** The code of each element type in ONNX. */
-export const DATA_TYPES = { float32: 1, uint8: 2, int8: 3, int32: 6, int64: 7, bool: 9, float16: 10, bfloat16: 16 };
+export const DATA_TYPES = {
+  float32: 1,
+  uint8: 2,
+  int8: 3,
+  int32: 6,
+  int64: 7,
+  bool: 9,
+  float16: 10,
+  float64: 11,
+  bfloat16: 16,
+};
 export type ElementType = keyof typeof DATA_TYPES;
 
 /** Null marks a size that is known only when the graph runs. */
@@ -113,6 +123,11 @@ export const softmax = (x: Value): Value => withGradFn("softmax", [x], {}, unary
 export function transpose(x: Value, order: readonly number[]): Value {
   const shape = order.map((axis) => x.shape[axis]);
   return withGradFn("transpose", [x], { order }, operator("Transpose", [x], shape, { perm: order }));
+}
+
+export function transposeLastTwo(x: Value): Value {
+  const axes = range(x.shape.length);
+  return transpose(x, [...axes.slice(0, -2), ...axes.slice(-2).reverse()]);
 }
 
 export function cast(x: Value, type: ElementType): Value {

@@ -7,6 +7,7 @@ import { withTempDir } from "../../util/temp-dir.ts";
 import type { Value } from "../graph/ops.ts";
 import { type CompileOptions, compile, type Program, type RuntimeOptions } from "../graph/program.ts";
 import { Int8Weights } from "../int8/weights.ts";
+import { assertBitwiseSupported } from "./config.ts";
 import { compileOnGpu } from "./gpu.ts";
 import type { Model } from "./parameters.ts";
 import { type GraphWeights, graphWeightsOf } from "./weights.ts";
@@ -18,6 +19,10 @@ export async function compileModel<Output extends string, OnDevice extends Outpu
   build: (weights: GraphWeights) => Record<Output, Value>,
   options?: CompileOptions<OnDevice>,
 ): Promise<Program<Output, OnDevice>> {
+  if (precision === "bitwise") {
+    assertBitwiseSupported(model.config, runtime.device);
+    return compile(build({ ...graphWeightsOf(model), bitwise: true }), runtime, options);
+  }
   if (runtime.device !== "cpu")
     return compileOnGpu(build(graphWeightsOf(model)), runtime, precision === "fast", options);
   // int8 needs frozen weights.

@@ -1,7 +1,9 @@
 // Reads a Hugging Face config.json into the engine's model config, and refuses what the engine does not support.
+
 import { clamp, range } from "es-toolkit/math";
 import { z } from "zod";
 import { InputError } from "../../../schemas/errors.ts";
+import type { Device } from "../../../schemas/settings-engine.ts";
 
 const size = z.int().positive();
 
@@ -263,4 +265,15 @@ export function readModelConfig(json: unknown, name: string): ModelConfig {
     zeroCenteredNorms: hybrid,
     ropeInvFreq: range(rotating / 2).map((pair) => ROPE_SCALINGS[scaling](theta ** ((-2 * pair) / rotating), rope)),
   };
+}
+
+/** Refuses what cannot give the sampler and the trainer the same bits. */
+export function assertBitwiseSupported({ deltaNet }: ModelConfig, device: Device): void {
+  const otherwise = "Set engine.precision to exact or fast";
+  if (deltaNet)
+    throw new InputError(
+      `engine.precision bitwise does not support Gated DeltaNet layers, which the trainer computes in chunks and the sampler a token at a time. ${otherwise}.`,
+    );
+  if (device !== "cpu")
+    throw new InputError(`engine.precision bitwise runs on a CPU only. ${otherwise}, or engine.device to cpu.`);
 }

@@ -27,6 +27,8 @@ import { separateExperts } from "./separate-experts.ts";
 
 /** Every result is float32 and differentiable. */
 export interface GraphWeights {
+  /** Whether a graph over these weights must use the arithmetic of graph/bitwise.ts in its forward pass. */
+  bitwise?: boolean;
   /** The trainable tensors, in the order of the flat vector. */
   trainable: Map<string, Value>;
   /** A whole tensor. It is for small ones, such as norms, since a frozen one is widened for the whole run. */

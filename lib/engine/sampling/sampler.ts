@@ -198,9 +198,9 @@ export class SamplingSession {
       ends,
     );
     if (!config.experts) return [];
-    const [width, { chosen }] = [outputs.experts.length / nodes.length, config.experts];
+    const width = outputs.experts.length / nodes.length;
     return nodes.map((node, row) => {
-      const experts = encodeExperts(outputs.experts.subarray(row * width, (row + 1) * width), chosen);
+      const experts = encodeExperts(outputs.experts.subarray(row * width, (row + 1) * width));
       if (node && !this.experts.has(node)) this.experts.set(node, experts);
       return experts;
     });
@@ -274,7 +274,8 @@ export class SamplingSession {
           const { last, sample } = sequence;
           const [token, probability] = draws.subarray(2 * (index * stepsRun + step));
           sample.tokens.push(token);
-          sample.logProbabilities.push(Math.log(probability));
+          // The trainer has float32, so a longer number would keep the ratio from being exactly 1.
+          sample.logProbabilities.push(Math.fround(Math.log(probability)));
           sequence.last = last.child(token);
           return last;
         }),

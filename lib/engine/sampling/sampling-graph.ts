@@ -2,6 +2,7 @@
 // inside the graph, so that distributions never leave the device. A group's tokens attend to its part of the KV cache
 // and to one another. Only attention pads groups to one size; the weight matmuls see real tokens.
 
+import { BITWISE_AVERAGING, makeMatmulsBitwise, PLAIN_AVERAGING } from "../graph/bitwise.ts";
 import {
   add,
   cast,
@@ -108,6 +109,7 @@ export function samplingGraph(
   const inverseTemperature = input("inverseTemperature", []);
   const firstStates = newStateNames(config).map((_, index) => input(`state${index}`, [null]));
   const recurrences = segmentRecurrences(config);
+  const averaging = weights.bitwise ? BITWISE_AVERAGING : PLAIN_AVERAGING;
 
   /** Multiplies a group's rows by one part of its keys or values. Each row meets only its own lane of the own part. */
   function inPart(index: number, ...[left, right, options]: Parameters<typeof matmul>): Value {
@@ -134,8 +136,10 @@ export function samplingGraph(
       const scores = keys.map((part, index) =>
         inPart(index, stacked, part, { transposeRight: true, scale: headDim ** -0.5 }),
       );
-      const shares = split(softmax(add(concat(scores, 3), mask)), stepWidths, 3, 3);
-      const attended = values.map((part, index) => inPart(index, shares[index], part)).reduce(add);
+      const shares = split(averaging.shares(add(concat(scores, 3), mask)), stepWidths, 3, 3);
+      const attended = averaging.total(
+        values.map((part, index) => inPart(index, shares[index], averaging.values(part))).reduce(add),
+      );
       const bySlot = transpose(reshape(attended, [null, numKvHeads, null, sharedWidth]), [0, 2, 1, 3]);
       return gatherRows(reshape(bySlot, [null, numHeads * headDim]), slotOfRow);
     };
@@ -160,6 +164,7 @@ export function samplingGraph(
     });
     const hidden = runStages(stages, tokens);
     const probabilities = softmax(weights.project(multiply(hidden, inverseTemperature), outputHeadName(model)));
+    if (weights.bitwise) makeMatmulsBitwise(probabilities);
     const drawn = sampleTokens({ ...probabilities, shape: [null, numLogitsOf(model)] }, rowNumbers, atStep(quantiles));
     const stops = sumOver(cast(elementwise("Equal", drawn.tokens, stopTokens), "float32"), [1]);
     const everStopped = add(stopped, stops);

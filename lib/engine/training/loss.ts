@@ -3,8 +3,10 @@
 //   SFT   loss = −Σ weight · log p
 //   GRPO  loss = −Σ weight · exp(clamp(log p − log μ, ±20))
 // An input chooses between them, so that both stages share one graph. GRPO with no token ratio uses the SFT form.
+
 import { sum } from "es-toolkit/math";
 import { accumulate, backpropagate } from "../graph/autograd.ts";
+import { bitwiseLogProbabilityOf } from "../graph/bitwise.ts";
 import {
   add,
   clamp,
@@ -78,7 +80,7 @@ function headLoss(hidden: Value, weights: GraphWeights, headName: string): HeadL
         operator("Slice", [x, start, add(start, integers([LOGIT_CHUNK_ROWS]))], x.shape);
       const states = chunk(hidden);
       const logits = weights.project(multiply(states, inverseTemperature), headName);
-      const logProbability = logProbabilityOf(logits, chunk(targets));
+      const logProbability = (weights.bitwise ? bitwiseLogProbabilityOf : logProbabilityOf)(logits, chunk(targets));
       const logRatio = subtract(logProbability, chunk(sampled));
       // The excess has no derivative, so a token past the cap still trains, with the cap as its weight.
       const excess = operator("Clip", [subtract(logRatio, logCap), scalar(0), scalar(UNBOUNDED)], logRatio.shape);

@@ -31,30 +31,30 @@ export function blockInputs(): AttentionBlocks {
   };
 }
 
-/** `routes` fills as the stages are applied: for each layer with experts, the router's own choice and the one used. */
+/** `routes` fills as the stages are applied: for each layer with experts, those that each token uses. */
 export function treeDecoder(
   model: Model,
   weights: GraphWeights,
-): { tokens: Value; stages: DecoderStage[]; routes: Record<"own" | "used", Value>[] } {
+): { tokens: Value; stages: DecoderStage[]; routes: Value[] } {
   const { config } = model;
   const blocks = blockInputs();
   const [cos, sin] = ["cos", "sin"].map((name) => input(name, [null, config.ropeInvFreq.length]));
   const rows = input("rows", [null], "int32");
   const recurrence = treeRecurrence(config.deltaNet?.convolutionWidth ?? 1);
   const replayed = input("replayedExperts", [null, null, config.experts?.chosen ?? 0]);
-  const routes: Record<"own" | "used", Value>[] = [];
+  const routes: Value[] = [];
   function route(own: Value, index: number): Value {
     const given = reshape(slice(replayed, 0, index, index + 1), own.shape);
     const isFree = operator("Less", [given, scalar(0)], own.shape, {}, "bool");
     // A layer that is recomputed for the backward pass keeps its first choice.
-    routes[index] ??= { own, used: operator("Where", [isFree, own, given], own.shape, {}, "float32") };
-    return routes[index].used;
+    routes[index] ??= operator("Where", [isFree, own, given], own.shape, {}, "float32");
+    return routes[index];
   }
   const stages = decoderStages(model, weights, {
     cos,
     sin,
     rows,
-    attend: (qkv) => attention(qkv, config, blocks),
+    attend: (qkv) => attention(qkv, config, blocks, weights.bitwise),
     recurrence: () => recurrence,
     route,
   });

@@ -93,7 +93,8 @@ function asBpe(unigram: object): object {
   return { ...unigram, normalizer: { type: "NFC" }, decoder: pre_tokenizer, model: { type: "BPE", vocab, merges: [] } };
 }
 
-export function smallPolicy(family: SmallPolicyFamily): FileContents {
+/** `overrides` changes the config.json, such as to give the model experts. */
+export function smallPolicy(family: SmallPolicyFamily, overrides: object = {}): FileContents {
   const { tokenizer, tokenizerConfig, vocabulary } = buildTokenizer(TEXTS);
   const json = {
     architectures: [FAMILIES[family].architecture],
@@ -106,6 +107,7 @@ export function smallPolicy(family: SmallPolicyFamily): FileContents {
     num_key_value_heads: 2,
     head_dim: 8,
     tie_word_embeddings: family === "qwen3",
+    ...overrides,
   };
   const config = readModelConfig(json, family);
   return {

@@ -16,9 +16,12 @@ import { tokenizeDemonstration } from "../../../lib/policy/transcript.ts";
 import { packageFile } from "../../../lib/util/release.ts";
 import { withTempDir } from "../../../lib/util/temp-dir.ts";
 import { message } from "../../../schemas/messages.ts";
-import type { Benchmark } from "../benchmark.ts";
+import { type Benchmark, missedIn, type PartResult } from "../benchmark.ts";
 import { ensureVirtualEnv, readJson, runPython } from "../python.ts";
+import { SMALL_CONFIGS } from "../small-configs.ts";
+import { consistency } from "./consistency.ts";
 import { TOLERANCE } from "./error.ts";
+import { exportParity } from "./exports.ts";
 import { forwardErrors } from "./forward.ts";
 import { AWKWARD_TEXTS, CONVERSATIONS } from "./policy-inputs.ts";
 import { FAMILIES, METHODS, preferenceParity, smallModelParity } from "./small-models.ts";
@@ -81,38 +84,59 @@ async function defaultPolicyParity(python: string, folder: string): Promise<Poli
 const rounded = (errors: Record<string, number>): Record<string, number> =>
   mapValues(errors, (error) => Number(error.toPrecision(2)));
 
-export const parity: Benchmark = {
-  summary: "Logits, losses, gradients, AdamW steps, preferences and token ids, against PyTorch and transformers",
-  shortcuts: { "--small-only": "the default policy" },
-  extras: ["--write-fixtures"],
-  async run(flags) {
-    const python = ensureVirtualEnv("parity");
-    return withTempDir(async (folder) => {
-      runPython(python, ["-B", packageFile("scripts/bench/parity/oracle.py"), folder]);
-      if (flags.includes("--write-fixtures")) cpSync(folder, packageFile("tests/fixtures/parity"), { recursive: true });
-      const errors: Record<string, number> = {};
-      const counts = { weightsCompared: 0, weightsLeftOut: 0, allWeightsError: 0 };
-      for (const family of FAMILIES) {
-        for (const method of METHODS) {
-          const small = await smallModelParity(join(folder, family), method);
-          counts.weightsCompared += small.weightsCompared;
-          counts.weightsLeftOut += small.weightsLeftOut;
-          counts.allWeightsError = Math.max(counts.allWeightsError, small.allWeightsError);
-          const found = { ...small.errors, ...(await preferenceParity(join(folder, family), method)) };
-          console.error(family, method, JSON.stringify(rounded(found)));
-          for (const [name, error] of Object.entries(found)) errors[name] = Math.max(errors[name] ?? 0, error);
-        }
+function againstPytorch(flags: readonly string[]): Promise<PartResult> {
+  const python = ensureVirtualEnv("parity");
+  return withTempDir(async (folder) => {
+    runPython(python, ["-B", packageFile("scripts/bench/parity/oracle.py"), folder, JSON.stringify(SMALL_CONFIGS)]);
+    // Only missing fixtures are written, so that the others go on guarding against change.
+    if (flags.includes("--write-fixtures"))
+      cpSync(folder, packageFile("tests/fixtures/parity"), { recursive: true, force: false });
+    const exported = await exportParity(
+      python,
+      FAMILIES.map((family) => join(folder, family)),
+    );
+    const errors: Record<string, number> = {};
+    const counts = { weightsCompared: 0, weightsLeftOut: 0, allWeightsError: 0 };
+    for (const [index, family] of FAMILIES.entries()) {
+      for (const method of METHODS) {
+        const small = await smallModelParity(join(folder, family), method);
+        counts.weightsCompared += small.weightsCompared;
+        counts.weightsLeftOut += small.weightsLeftOut;
+        counts.allWeightsError = Math.max(counts.allWeightsError, small.allWeightsError);
+        const found = {
+          ...small.errors,
+          ...(await preferenceParity(join(folder, family), method)),
+          ...(method === "lora" && exported[index]),
+        };
+        console.error(family, method, JSON.stringify(rounded(found)));
+        for (const [name, error] of Object.entries(found)) errors[name] = Math.max(errors[name] ?? 0, error);
       }
-      const policy = flags.includes("--small-only") ? null : await defaultPolicyParity(python, folder);
-      const worst = Math.max(...Object.values(errors), ...Object.values(policy?.errors ?? {}));
-      return {
-        metTargets: worst <= TOLERANCE && !policy?.mismatches,
+    }
+    const policy = flags.includes("--small-only") ? null : await defaultPolicyParity(python, folder);
+    const worst = Math.max(...Object.values(errors), ...Object.values(policy?.errors ?? {}));
+    return {
+      targets: { withinTolerance: worst <= TOLERANCE, sameTokens: !policy?.mismatches },
+      figures: {
         tolerance: TOLERANCE,
         measure: "max |ours - theirs| / max |theirs|, for each tensor",
         ...rounded({ worst }),
         smallModels: { families: FAMILIES, methods: METHODS, ...counts, errors: rounded(errors) },
         defaultPolicy: policy && { ...policy, errors: rounded(policy.errors) },
-      };
-    });
+      },
+    };
+  });
+}
+
+export const parity: Benchmark = {
+  summary:
+    "Logits, losses, gradients, AdamW steps, exports and token ids, against PyTorch; the sampler against the trainer",
+  parts: ["pytorch", "consistency"],
+  shortcuts: { "--small-only": "the default policy" },
+  extras: ["--write-fixtures"],
+  async run(flags, parts) {
+    const pytorch = parts.includes("pytorch") ? await againstPytorch(flags) : undefined;
+    const gap = parts.includes("consistency") ? await consistency() : undefined;
+    const missed = [...missedIn("pytorch", pytorch?.targets ?? {}), ...missedIn("consistency", gap?.targets ?? {})];
+    return { metTargets: missed.length === 0, missed, ...pytorch?.figures, consistency: gap?.figures };
   },
 };
