@@ -11,12 +11,14 @@ import {
   splitPairs,
 } from "../../lib/data/preferences/pairs.ts";
 import { generateRulePairs } from "../../lib/data/preferences/rules.ts";
+import { editOf, runReview } from "../../lib/data/review/review.ts";
+import { rubricId } from "../../lib/data/rubrics/write.ts";
 import { questionsRef, trainingQuestions } from "../../lib/data/run-questions.ts";
 import { PAIR_SPLIT_KEY, type PairSplit, publishOutput, readOutput, rejectRows } from "../../lib/runs/outputs.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { seededShuffle } from "../../lib/util/random.ts";
 import type { Reject, StageResult } from "../../lib/util/rejects.ts";
-import type { PreferenceRow } from "../../schemas/datasets.ts";
+import type { PreferenceRow, PromptRow } from "../../schemas/datasets.ts";
 import { InputError } from "../../schemas/errors.ts";
 import type { Dependencies } from "../dependencies.ts";
 import { announceBatches, batchOf, collectBatches } from "../run/batches.ts";
@@ -38,12 +40,21 @@ export async function loadPairs(run: Run, keys: readonly string[]): Promise<Labe
   return keys.map((key) => byKey[key]);
 }
 
+/** A rule pair prefers a prompt's reference, so one that a reviewer has banned or rewritten makes none. */
+async function promptsWithSoundReferences(run: Run): Promise<PromptRow[]> {
+  const review = await runReview(run);
+  return (await run.lake.readAll("prompts", run.plan.prompts)).filter((prompt) => {
+    const verdict = review.verdictOn("rubric", { ...prompt, id: rubricId(prompt) });
+    return verdict?.verdict !== "ban" && editOf(verdict).reference === undefined;
+  });
+}
+
 /** Returns the number of batches for the judges. */
 export async function planPairs(dependencies: Dependencies, run: Run): Promise<number> {
   const { preference, seed, mix, agent } = run.settings;
   if (run.plan.rulePairs) {
     const make = async (): Promise<PreferenceRow[]> =>
-      generateRulePairs(await trainingQuestions(run), await run.lake.readAll("prompts", run.plan.prompts), {
+      generateRulePairs(await trainingQuestions(run), await promptsWithSoundReferences(run), {
         notes: mix.notes,
         format: agent.format,
       });

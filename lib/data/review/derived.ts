@@ -10,7 +10,7 @@ import { Run } from "../../runs/run.ts";
 import { exampleIdsOfRubric } from "../sft/style.ts";
 import { editOf, type Review, reviewedKey } from "./review.ts";
 
-type ExportedTable = "questions" | "rubrics" | "sft_examples" | "preferences";
+export type ExportedTable = "questions" | "rubrics" | "sft_examples" | "preferences";
 
 /** The part of an edit that other rows are made from. */
 const wordingOf = (verdict: VerdictRow | undefined): string =>
@@ -21,6 +21,7 @@ class Outdated {
   private readonly sourceIds = new Set<string>();
   private readonly exampleIds = new Set<string>();
   private readonly questionTexts: string[];
+  private readonly rubricPrompts: Set<string>;
 
   constructor(review: Review, since: string | undefined) {
     const before = new Map(review.until(since).inEffect.map((verdict) => [reviewedKey(verdict), verdict]));
@@ -32,17 +33,20 @@ class Outdated {
       else if (kind === "demonstration" || dataset === SYNTHESIZED)
         for (const id of [row_id, ...copy_ids]) this.sourceIds.add(id);
     }
+    // A purge may have emptied a prompt, and every text begins with an empty one.
     this.questionTexts = review.history
-      .filter(({ kind, row_id }) => kind === "question" && this.sourceIds.has(row_id))
+      .filter(({ kind, row_id, prompt }) => kind === "question" && prompt !== "" && this.sourceIds.has(row_id))
       .map(({ prompt }) => prompt);
+    this.rubricPrompts = new Set(verdicts.filter(({ kind }) => kind === "rubric").map(({ prompt }) => prompt));
   }
 
   hasSourceOf(row: RubricRow | SftExampleRow | PreferenceRow): boolean {
     if ("source_id" in row) return this.sourceIds.has(row.source_id) || this.exampleIds.has(row.id);
     if ("criteria" in row) return this.sourceIds.has(row.prompt_id);
-    // A pair does not name its question. A format copy begins with its original's text.
-    const asked = row.messages[0].content;
-    return row.dataset === RULE_PAIRS_DATASET && this.questionTexts.some((text) => asked.startsWith(text));
+    if (row.dataset !== RULE_PAIRS_DATASET) return false;
+    // A pair does not name its question or its rubric. A format copy begins with its original's text.
+    const asked = row.messages[row.messages.length - 1].content;
+    return this.rubricPrompts.has(asked) || this.questionTexts.some((text) => asked.startsWith(text));
   }
 }
 

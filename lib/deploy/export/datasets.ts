@@ -16,7 +16,7 @@ import { listedTools } from "../../agent/tool.ts";
 import { toChatMessages } from "../../clients/llm/request-format.ts";
 import { compileExclusions } from "../../data/ingest/sources/exclusions.ts";
 import { type LabelledPair, labelPairs, splitPairs } from "../../data/preferences/pairs.ts";
-import { withVerdicts } from "../../data/review/derived.ts";
+import { type ExportedTable, withVerdicts } from "../../data/review/derived.ts";
 import { Review } from "../../data/review/review.ts";
 import { withoutValidation } from "../../data/run-questions.ts";
 import { withoutLeaks } from "../../data/splits.ts";
@@ -28,7 +28,7 @@ import { OUTPUTS, type Output, outputKey } from "../../runs/outputs.ts";
 import { Run } from "../../runs/run.ts";
 import { groupsOf } from "../../util/collections.ts";
 import { writeFolderAtomically } from "./folder.ts";
-import { countLeftOut, describeLeftOut, type ExportedTable, type LeftOut } from "./left-out.ts";
+import { countLeftOut, describeLeftOut, type LeftOut } from "./left-out.ts";
 import { verlAgent, verlInstructions, writeVerlSetup } from "./verl.ts";
 
 interface Splits<T> {

@@ -1,4 +1,5 @@
 // Counts the rows that an export leaves out, and says why.
+import type { ExportedTable } from "../../data/review/derived.ts";
 
 const REASONS = {
   no_short_answer: "A rule cannot grade them. An `explain` question in training becomes a rubric and a demonstration",
@@ -18,7 +19,6 @@ const REASONS = {
 };
 
 export type LeftOutReason = keyof typeof REASONS;
-export type ExportedTable = "questions" | "sft_examples" | "preferences" | "rubrics";
 
 export interface LeftOut {
   table: ExportedTable;

@@ -1,10 +1,12 @@
 // Plans a purge without changing anything: finds all that must be removed or corrected.
 
+import { isDeepStrictEqual } from "node:util";
 import type { DocumentRow } from "../../../schemas/datasets.ts";
 import type { VerdictRow } from "../../../schemas/review.ts";
 import { WEB_DATASET } from "../../../schemas/settings.ts";
 import { datasetTables, type Table } from "../../../schemas/tables.ts";
 import { importRunId } from "../../data/ingest/publish.ts";
+import { Review } from "../../data/review/review.ts";
 import type { Lake } from "../../lake/lake.ts";
 import { isReferenced, type PartReference, scanParts } from "../../lake/part-references.ts";
 import { rowHash } from "../../lake/tombstones.ts";
@@ -33,7 +35,7 @@ export interface PurgePlan {
   matcher: PurgeMatcher;
   /** The rows to delete, with sources before what is derived from them. */
   deletions: RowDeletion[];
-  /** Verdicts on rows that stay, without their text, which is purged. They replace deleted ones, so that a ban holds. */
+  /** Bans, and verdicts on rows that stay, without their purged text. They replace the deleted ones. */
   blankedVerdicts: VerdictRow[];
   /** Keys of cached model responses and cached lists. */
   cached: string[];
@@ -107,11 +109,24 @@ export async function planPurge(lake: Lake, targets: readonly PurgeTarget[], run
     for await (const part of scanParts(lake, table))
       deletions.push(...findRowDeletions(table, part, isFromPurgedCorpus, isDerived));
   }
+  const review = await Review.read(lake);
+  const bans = new Set(review.inEffect.filter(({ verdict }) => verdict === "ban").map(({ id }) => id));
   function isPurgedVerdict(verdict: VerdictRow): boolean {
-    if (!matcher.matches(verdict, true) && !deletedIds.has(verdict.row_id)) return false;
-    const blanked = { ...verdict, prompt: "", note: null, edit: null, basis: null };
-    const edited = { ...blanked, edit: verdict.edit, basis: verdict.basis };
-    if (!deletedIds.has(verdict.row_id)) plan.blankedVerdicts.push(matcher.matches(edited, true) ? blanked : edited);
+    const isRowDeleted = deletedIds.has(verdict.row_id);
+    if (!isRowDeleted && !matcher.matches(verdict, true)) return false;
+    // A refresh may write a deleted rubric or demonstration again under its id, so a ban outlives its row.
+    if (isRowDeleted && !bans.has(verdict.id)) return true;
+    const isPurged = (field: "prompt" | "edit"): boolean =>
+      isRowDeleted || matcher.matches({ row_id: verdict.row_id, [field]: verdict[field] }, true);
+    const blanked: VerdictRow = {
+      ...verdict,
+      note: null,
+      ...(isPurged("prompt") && { prompt: "" }),
+      ...(isPurged("edit") && { edit: null, basis: null }),
+    };
+    // An identical replacement would be the same part, and be deleted with it.
+    if (isDeepStrictEqual(blanked, verdict)) return false;
+    plan.blankedVerdicts.push(blanked);
     return true;
   }
   for await (const part of scanParts(lake, "verdicts"))

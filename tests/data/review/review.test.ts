@@ -196,16 +196,23 @@ test.each([
   await expect(recordVerdict(lake, { id: other.id, verdict: "edit", ...request })).rejects.toThrow(error);
 });
 
-test("a purge removes the verdicts on what it removes, and the quotes in others, whose bans stand", async () => {
+test("a purge removes the verdicts on what it removes, and the quotes in others, but every ban stands", async () => {
   const { document_id } = purged.chain[0];
   const { text } = byId(documents, { id: document_id });
   const example = first.mix.find(({ source_id }) => source_id === purged.id);
   await recordVerdict(lake, { id: purged.id, verdict: "edit", edit: { question: "What is the private thing?" } });
   await recordVerdict(lake, { id: example.id, verdict: "edit", edit: { reply: "Another private thing." } });
+  await recordVerdict(lake, { id: example.id, verdict: "ban" });
   await recordVerdict(lake, { id: first.rubrics[3].id, verdict: "ban", note: `A private note: ${text}` });
   await purge(lake, [document_id]);
   const stored = [];
   for await (const { rows } of scanParts(lake, "verdicts")) stored.push(...rows);
   expect(JSON.stringify(stored)).not.toMatch(new RegExp(`private|${purged.id}`));
-  expect((await Review.read(lake)).isBanned("rubric", first.rubrics[3])).toBe(true);
+  const review = await Review.read(lake);
+  expect(review.verdictOn("rubric", first.rubrics[3])).toMatchObject({
+    verdict: "ban",
+    prompt: first.rubrics[3].messages[0].content,
+  });
+  // A refresh could write the deleted demonstration again.
+  expect(review.verdictOn("demonstration", example)).toMatchObject({ verdict: "ban", prompt: "", edit: null });
 });
