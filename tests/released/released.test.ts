@@ -56,10 +56,11 @@ describe.each(readdirSync(ARCHIVES))("%s", (archive) => {
       expect([kind, evidence]).toEqual(["chain", chain.map(({ quote, document_id }) => ({ quote, document_id }))]);
   });
 
-  test("its runs keep the prompt, the tool and the view that they were trained with", async () => {
+  test("its runs keep the prompt, the tool, the view and the precision that they were trained with", async () => {
     const run = await Run.open(await testLake({}, state), "whole");
     const { agent } = run.settings;
     expect(agent).toMatchObject({ format: "legacy", results: 3, snippetWords: 20 });
+    expect(run.settings.engine).toMatchObject({ precision: "exact", sampler: "fast" });
     const [{ messages }] = await run.lake.records("rollouts", run.id);
     expect(messages[0]).toEqual({ ...withSystemPrompt([], agent)[0], sources: null, reasoning: null });
   });

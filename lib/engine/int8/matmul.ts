@@ -5,7 +5,6 @@
 import { range } from "es-toolkit/math";
 import {
   constant,
-  DATA_TYPES,
   elementwise,
   integers,
   matmul,
@@ -14,7 +13,6 @@ import {
   reshape,
   scalar,
   shapeOf,
-  sumOver,
   transpose,
   type Value,
 } from "../graph/ops.ts";
@@ -45,35 +43,30 @@ function rowScales(x: Value): Value {
   return elementwise("Max", extreme("ReduceMax", 1), extreme("ReduceMin", -1));
 }
 
-/** A row of zeros has scale 0, so what it rounds to does not matter. */
-const byRow = (x: Value): Record<string, number> => ({ axis: 1, block_size: x.shape[1] as number });
+/**
+ * Weights are unsigned like activations, because with signed ones an x86 CPU without VNNI adds pairs of products in 16
+ * bits, which overflow. A row of zeros has scale 0, so what it rounds to does not matter.
+ */
+function quantizeRows(x: Value, channels: number): { quantized: Value; scales: Value } {
+  const rotated = rotate(x, channels);
+  const scales = rowScales(rotated);
+  const inputs = [rotated, scales, operator("Expand", [ZERO_POINT, shapeOf(scales)], scales.shape)];
+  const byRow = { axis: 1, block_size: x.shape[1] as number };
+  return { quantized: operator("QuantizeLinear", inputs, x.shape, byRow, "uint8"), scales };
+}
 
 /** Quantizes x once, and returns its product with any matrix that was quantized with the same `channels`. */
 export function int8Matmul(x: Value, channels: number): (right: Int8Matrix) => Value {
-  const rotated = rotate(x, channels);
-  const rows = rowScales(rotated);
-  const zeroPoints = operator("Expand", [ZERO_POINT, shapeOf(rows)], rows.shape);
-  const quantized = operator("QuantizeLinear", [rotated, rows, zeroPoints], x.shape, byRow(x), "uint8");
+  const left = quantizeRows(x, channels);
   return ({ matrix, scales }) => {
-    const inputs = [quantized, matrix, scalar(1), scales, ZERO_POINT];
+    const inputs = [left.quantized, matrix, scalar(1), scales, ZERO_POINT, ZERO_POINT];
     const product = operator("com.microsoft.MatMulIntegerToFloat", inputs, [null, matrix.shape[1]], {}, "float32");
-    return multiply(product, rows);
+    return multiply(product, left.scales);
   };
 }
 
-/**
- * Quantizes a matrix of [outputs, inputs]. An x86 CPU without VNNI adds the products of two neighbouring weights in 16
- * bits, so the sum of such a pair must fit in 8 bits too. That costs under half a bit, and one form suits every CPU.
- */
+/** Quantizes a matrix of [outputs, inputs]. */
 export function quantizeMatrix(weight: Value, channels: number): Int8Matrix {
-  const rotated = rotate(weight, channels);
-  const width = weight.shape[1] as number;
-  const padded = operator("Pad", [rotated, integers([0, 0, 0, width % 2])], [null, width + (width % 2)]);
-  const pairs = reshape(sumOver(reshape(padded, [null, 2]), [1]), [null, Math.ceil(width / 2)]);
-  const scales = elementwise("Max", rowScales(rotated), rowScales(pairs));
-  const attributes = { ...byRow(weight), output_dtype: DATA_TYPES.int8 };
-  return {
-    matrix: transpose(operator("QuantizeLinear", [rotated, scales], rotated.shape, attributes, "int8"), [1, 0]),
-    scales,
-  };
+  const { quantized, scales } = quantizeRows(weight, channels);
+  return { matrix: transpose(quantized, [1, 0]), scales };
 }

@@ -1,6 +1,9 @@
 // Balances the two factors of each frozen product before they are quantized, as SmoothQuant does: an input channel that
 // is large in the activations is scaled down there, and up in the weights. Which channels are large is a property of the
 // model, so one forward pass over random tokens finds them, and no user's text shapes what is cached.
+//
+// A few channels are massive, above all at the first token, which every other attends to. No balance suits those, so
+// they get the multiplier 0, and are multiplied in float32.
 
 import { range } from "es-toolkit/math";
 import { uniform } from "../../util/random.ts";
@@ -16,6 +19,8 @@ import { treeDecoder, treeFeeds } from "../training/tree-decoder.ts";
 const TOKENS = 96;
 /** A channel that the random tokens, or the weights, leave nearly idle counts as this share of the mean square. */
 const FLOOR = 1e-4;
+/** A massive channel has this many times the median mean square. An input has at most this many. */
+const MASSIVE = { ratio: 256, channels: 16 };
 
 /** The matrices that multiply one input. The bands of a large matrix each count as one. */
 type Readers = StoredTensor[];
@@ -55,6 +60,12 @@ function columnSquares(readers: Readers, width: number): Float32Array {
   return sums;
 }
 
+function massiveChannels(squares: Float32Array): number[] {
+  const order = [...squares.keys()].sort((a, b) => squares[b] - squares[a]);
+  const median = squares[order[order.length >> 1]];
+  return order.slice(0, MASSIVE.channels).filter((channel) => squares[channel] > MASSIVE.ratio * median);
+}
+
 function relative(squares: Float32Array): Float32Array {
   const mean = squares.reduce((total, square) => total + square, 0) / squares.length;
   return squares.map((square) => FLOOR + (square / mean || 0));
@@ -64,11 +75,14 @@ function relative(squares: Float32Array): Float32Array {
 export async function measureSmoothing(model: Model, runtime: RuntimeOptions): Promise<Buffer> {
   const byName = new Map<string, Float32Array>();
   for (const [squares, readers] of await measureInputs({ ...model, valueHead: false }, runtime)) {
+    const massive = massiveChannels(squares);
+    for (const channel of massive) squares[channel] = 0;
     const [activations, weights] = [squares, columnSquares(readers, squares.length)].map(relative);
     // Coarse steps keep one CPU's rounding of the forward pass from giving other multipliers than another's.
     const multipliers = weights.map(
       (weight, channel) => 2 ** (Math.round(Math.log2(weight / activations[channel])) / 4),
     );
+    for (const channel of massive) multipliers[channel] = 0;
     for (const { name } of readers) byName.set(name, multipliers);
   }
   const specs = [...byName].map(([name, { length }]) => ({ name, shape: [length] }));

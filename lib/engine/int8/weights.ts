@@ -1,11 +1,23 @@
-// A model's frozen matrices in int8, forward and backward. Each direction of a matrix is a file, its scales and then its
-// weights, which is written when a graph first needs it.
+// A model's frozen matrices in int8, forward and backward. Each direction of a matrix is a file, which is written when a graph
+// first needs it: the float32 weights of any massive channels, the scales, and the 8-bit weights.
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { writeFileAtomic } from "../../util/atomic-file.ts";
 import { reachableValues } from "../graph/onnx.ts";
-import { elementwise, external, input, linearMap, multiply, type Node, transpose, type Value } from "../graph/ops.ts";
+import {
+  add,
+  external,
+  gather,
+  input,
+  integers,
+  linearMap,
+  matmul,
+  multiply,
+  type Node,
+  transpose,
+  type Value,
+} from "../graph/ops.ts";
 import { compile, type Program, type RuntimeOptions, releaseAll } from "../graph/program.ts";
 import type { Model } from "../model/parameters.ts";
 import { bytesOf, indexTensors, readTensor, type StoredTensor } from "../model/safetensors.ts";
@@ -14,10 +26,15 @@ import { type Int8Matrix, int8Matmul, quantizeMatrix } from "./matmul.ts";
 import { measureSmoothing } from "./smoothing.ts";
 
 /** Raise this whenever a cached file would change. */
-const VERSION = 1;
+const VERSION = 2;
 /** How many channels a rotation mixes. More cost time, and errors in the forward pass move the gradient the most. */
 const ROTATED_CHANNELS = { forward: 32, backward: 16 };
 const OUTPUT_HEAD = /(embed_tokens|lm_head)\.weight$/;
+/**
+ * Rounding in these moves the logits of attention or of tokens, which a softmax magnifies. Training multiplies them
+ * exactly in the forward pass, without which its gradient's cosine with the exact one can fall under 0.99.
+ */
+const SENSITIVE = /(embed_tokens|lm_head|[qkv]_proj)\.weight$/;
 
 interface MatrixFile {
   file: string;
@@ -25,10 +42,13 @@ interface MatrixFile {
   direction: keyof typeof ROTATED_CHANNELS;
 }
 
+const massiveIn = (multipliers: Float32Array): number[] =>
+  [...multipliers.keys()].filter((channel) => multipliers[channel] === 0);
+
 function quantizationGraph({ stored: { shape }, direction }: MatrixFile): Int8Matrix {
   const weight = input("weight", shape);
   const oriented =
-    direction === "forward" ? elementwise("Div", weight, input("multipliers", [shape[1]])) : transpose(weight, [1, 0]);
+    direction === "forward" ? multiply(weight, input("inverses", [shape[1]])) : transpose(weight, [1, 0]);
   return quantizeMatrix(oriented, ROTATED_CHANNELS[direction]);
 }
 
@@ -50,28 +70,54 @@ export class Int8Weights {
     return new Int8Weights(runtime, folder, indexTensors([file]));
   }
 
-  private matrix(stored: StoredTensor, direction: MatrixFile["direction"]): Int8Matrix {
+  private multipliersOf({ name }: StoredTensor): StoredTensor {
+    return this.smoothing.get(name) as StoredTensor;
+  }
+
+  private matrix(stored: StoredTensor, direction: MatrixFile["direction"], massive = 0): Int8Matrix & { exact: Value } {
     const [outputs, inputs] = direction === "forward" ? stored.shape : stored.shape.toReversed();
     // The bands of a large matrix differ in their offset.
     const file = join(this.folder, `${stored.name}.${stored.offset}.${direction}`);
-    const matrix = external({ file, offset: 4 * outputs, length: inputs * outputs }, [inputs, outputs], "int8");
+    const floats = 4 * outputs;
+    const matrix = external(
+      { file, offset: (massive + 1) * floats, length: inputs * outputs },
+      [inputs, outputs],
+      "uint8",
+    );
     this.files.set(matrix.node, { file, stored, direction });
-    return { matrix, scales: external({ file, offset: 0, length: 4 * outputs }, [outputs]) };
+    return {
+      exact: external({ file, offset: 0, length: massive * floats }, [massive, outputs]),
+      scales: external({ file, offset: massive * floats, length: floats }, [outputs]),
+      matrix,
+    };
   }
 
-  readonly product: FrozenProduct = (x, stored) => {
-    const multipliers = this.smoothing.get(stored.name) as StoredTensor;
+  /** Every forward product is in int8, which suits sampling, since GRPO's ratio corrects for it. */
+  readonly product: FrozenProduct = (x, stored) => linearMap(x, this.forward(x, stored), this.adjoint(x, stored));
+
+  readonly trainingProduct: FrozenProduct = (x, stored) =>
+    SENSITIVE.test(stored.name)
+      ? linearMap(x, exactProduct(x, stored), this.adjoint(x, stored))
+      : this.product(x, stored);
+
+  private forward(x: Value, stored: StoredTensor): Value {
+    const multipliers = this.multipliersOf(stored);
     // Matrices that share an input have the same multipliers.
     const product =
       this.products.get(x) ??
       int8Matmul(multiply(x, external(multipliers, multipliers.shape)), ROTATED_CHANNELS.forward);
     this.products.set(x, product);
+    const massive = massiveIn(readTensor(multipliers));
+    const matrix = this.matrix(stored, "forward", massive.length);
+    if (massive.length === 0) return product(matrix);
+    return add(product(matrix), matmul(gather(x, integers(massive), 1), matrix.exact));
+  }
+
+  private adjoint(x: Value, stored: StoredTensor): (gradient: Value) => Value {
     // The logits' gradient has a few large entries and a long tail, which 8 bits would round away.
-    const adjoint = OUTPUT_HEAD.test(stored.name)
-      ? adjointOf(exactProduct(x, stored))
-      : (gradient: Value) => int8Matmul(gradient, ROTATED_CHANNELS.backward)(this.matrix(stored, "backward"));
-    return linearMap(x, product(this.matrix(stored, "forward")), adjoint);
-  };
+    if (OUTPUT_HEAD.test(stored.name)) return adjointOf(exactProduct(x, stored));
+    return (gradient) => int8Matmul(gradient, ROTATED_CHANNELS.backward)(this.matrix(stored, "backward"));
+  }
 
   /** Writes the files that this graph reads, unless they are there. */
   async prepare(outputs: Record<string, Value>): Promise<void> {
@@ -82,11 +128,16 @@ export class Int8Weights {
       const key = `${direction} ${stored.shape}`;
       const program = programs.get(key) ?? (await compile(quantizationGraph(wanted), this.runtime, { arena: false }));
       programs.set(key, program);
+      const [weight, multipliers] = [readTensor(stored), readTensor(this.multipliersOf(stored))];
       const { matrix, scales } = await program.run({
-        weight: { data: readTensor(stored), dims: stored.shape },
-        multipliers: readTensor(this.smoothing.get(stored.name) as StoredTensor),
+        weight: { data: weight, dims: stored.shape },
+        inverses: multipliers.map((multiplier) => multiplier && 1 / multiplier),
       });
-      await writeFileAtomic(file, Buffer.concat([bytesOf(scales), bytesOf(matrix)]));
+      const [outputs, inputs] = stored.shape;
+      const columns = (direction === "forward" ? massiveIn(multipliers) : []).map((channel) =>
+        new Float32Array(outputs).map((_, row) => weight[row * inputs + channel]),
+      );
+      await writeFileAtomic(file, Buffer.concat([...columns, scales, matrix].map(bytesOf)));
     }
     await releaseAll(...programs.values());
   }

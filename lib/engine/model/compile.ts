@@ -17,7 +17,7 @@ export async function compileModel<Output extends string, OnDevice extends Outpu
   runtime: RuntimeOptions,
   precision: Precision,
   build: (weights: GraphWeights) => Record<Output, Value>,
-  options?: CompileOptions<OnDevice>,
+  options?: CompileOptions<OnDevice> & { training?: boolean },
 ): Promise<Program<Output, OnDevice>> {
   if (precision === "bitwise") {
     assertBitwiseSupported(model.config, runtime.device);
@@ -29,7 +29,7 @@ export async function compileModel<Output extends string, OnDevice extends Outpu
   if (precision === "exact" || !model.lora) return compile(build(graphWeightsOf(model)), runtime, options);
   async function withMatricesIn(folder: string): Promise<Program<Output, OnDevice>> {
     const int8 = await Int8Weights.open(model, runtime, folder);
-    const outputs = build(graphWeightsOf(model, int8.product));
+    const outputs = build(graphWeightsOf(model, options?.training ? int8.trainingProduct : int8.product));
     await int8.prepare(outputs);
     return compile(outputs, runtime, options);
   }

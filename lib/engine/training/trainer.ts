@@ -54,7 +54,7 @@ export class Scorer {
 
   /** A scorer lives beside the sampler and the trainer, so it saves memory: it has no prepacking and no arena. */
   static async open(model: Model, runtime: RuntimeOptions): Promise<Scorer> {
-    const [precision, options] = [runtime.precision ?? "exact", { prepack: false, arena: false }];
+    const [precision, options] = [runtime.precision ?? "exact", { prepack: false, arena: false, training: true }];
     return new Scorer(
       model,
       runtime,
@@ -106,7 +106,7 @@ export class Trainer {
     const { model, runtime } = this;
     const { precision = "exact" } = runtime;
     // Prepacking an exact matrix would keep a float32 copy of it for each direction.
-    const options = { keepOnDevice: ["gradient" as const], prepack: precision === "fast" };
+    const options = { keepOnDevice: ["gradient" as const], prepack: precision === "fast", training: true };
     return compileModel(model, runtime, precision, (weights) => lossGraph(model, mode, weights), options);
   }
 

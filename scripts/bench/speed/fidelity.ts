@@ -79,11 +79,13 @@ async function grpoBatch(
   return { examples: grpoExamples(groups), objective: { kind: "grpo", temperature: 1 }, microBatchTokens };
 }
 
-function cosine(a: Float32Array, b: Float32Array): number {
-  const dot = (x: Float32Array, y: Float32Array): number =>
-    x.reduce((total, value, index) => total + value * y[index], 0);
-  return dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b));
+function dot(a: Float32Array, b: Float32Array): number {
+  let total = 0;
+  for (let index = 0; index < a.length; index++) total += a[index] * b[index];
+  return total;
 }
+
+const cosine = (a: Float32Array, b: Float32Array): number => dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b));
 
 /** An SFT batch is one row, as by default, which leaves errors the least room to average out. */
 export async function measureCosines(policy: RealPolicy, runtime: RuntimeOptions, sizes = COSINE_SIZES) {
@@ -94,6 +96,7 @@ export async function measureCosines(policy: RealPolicy, runtime: RuntimeOptions
   async function compare(weights: Float32Array, batch: Batch): Promise<{ cosine: number; samplerKl: number | null }> {
     const [wanted, found] = [await exact.gradient(weights, batch), await fast.gradient(weights, batch)];
     const figure = cosine(wanted.gradient as Float32Array, found.gradient as Float32Array);
+    console.error(`cosine: ${batch.objective.kind}, ${figure.toFixed(4)}`);
     return { cosine: roundToFourDigits(figure), samplerKl: wanted.kl && roundToFourDigits(wanted.kl) };
   }
   async function compareAt(weights: Float32Array) {

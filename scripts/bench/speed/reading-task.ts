@@ -21,11 +21,11 @@ export interface ReadingRow extends Completion {
   answer: string;
 }
 
-/** The model has no fingerprint, so it is quantized afresh, and leaves nothing in the cache. */
+/** The model has no fingerprint, so it is quantized afresh, and leaves nothing in the cache. The format is a small policy's. */
 export async function realPolicy(name: string): Promise<RealPolicy> {
   const { files } = await fetchModelFiles(name);
   const model = { config: modelConfigOf(files, name), weightsFile: weightsFileOf(files), lora: LoraSettings.parse({}) };
-  return { model, chat: chatFormatOf(files) };
+  return { model, chat: chatFormatOf(files, { agent: { format: "compact" } }) };
 }
 
 /** Each split has a corpus of its own, so no fact of one is true in the other. */
