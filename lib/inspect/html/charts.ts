@@ -18,7 +18,7 @@ export interface ChartPoint {
   title?: string;
 }
 
-const COLOURS = ["#4269d0", "#a463f2", "#2f9e6e", "#e4572e", "#d9a400", "#1ba3c6", "#d6589f", "#9c6b4e", "#8a8f98"];
+const COLOURS = ["#4269d0", "#e4572e", "#2f9e6e", "#a463f2", "#d9a400", "#1ba3c6", "#d6589f", "#9c6b4e", "#8a8f98"];
 const MAX_POINTS = 250;
 
 function draw(options: Plot.PlotOptions): Markup {

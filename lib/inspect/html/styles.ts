@@ -40,7 +40,7 @@ td { border-top: 1px solid var(--line) }
 td.long { min-width: 280px; white-space: pre-wrap }
 ol { margin: 0; padding-left: 20px; font-size: 13.5px }
 .abreast { display: grid; grid-template-columns: repeat(auto-fill, minmax(280px, 1fr)); gap: 12px; margin-top: 12px }
-dl { display: grid; grid-template-columns: auto minmax(0, 1fr); gap: 2px 16px; align-items: baseline; margin: 0 0 8px }
+dl { display: grid; grid-template-columns: fit-content(55%) minmax(0, 1fr); gap: 2px 16px; align-items: baseline; margin: 0 0 8px }
 dd { margin: 0; font-size: 13.5px; font-variant-numeric: tabular-nums }
 .abreast dd { text-align: right }
 .turn { margin: 0 0 10px; padding-left: 10px; border-left: 3px solid var(--line) }

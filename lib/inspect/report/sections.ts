@@ -75,10 +75,13 @@ function accuracyCharts(rows: readonly EvalRow[], nameOf: NameOf): Markup {
   const tokensNote = priced.length > 0 ? "" : unknown;
   const byBudget = pointsBy(({ budget }) => budget);
   const budgetAxis = { label: "searches allowed", ticks: budgets.length <= 12 ? budgets : 8, tickFormat: "d" };
+  const intervals = "Upright bars are 95% intervals.";
   const costFigure = (title: string, points: ChartPoint[], label: string, note: string): HtmlContent =>
-    points.length > 0 && figure(title, accuracyChart(points, palette, { label, zero: true, ticks: 5 }), note);
+    points.length > 0 &&
+    figure(title, accuracyChart(points, palette, { label, zero: true, ticks: 5 }), `${intervals} ${note}`);
   return grid([
-    figure("Accuracy against budget", accuracyChart(byBudget, palette, budgetAxis), "Upright bars are 95% intervals."),
+    // At a single budget, the models would lie on top of each other.
+    budgets.length > 1 && figure("Accuracy against budget", accuracyChart(byBudget, palette, budgetAxis), intervals),
     costFigure("Accuracy against cost", priced, "US cents a query", unknown),
     costFigure("Accuracy against cost, in tokens", counted, "tokens read and written a query", tokensNote),
   ]);

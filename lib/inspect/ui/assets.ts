@@ -72,7 +72,7 @@ progress { width: 120px; margin-right: 8px; accent-color: var(--accent); vertica
 dd summary { margin: 0 }
 .card > h2 { margin: 0 0 8px; padding: 0; border: 0; font-size: 15px }
 .card ol { font-size: inherit }
-.card li + li { margin-top: 6px }
+.card ol li + li { margin-top: 6px }
 .terms dd { text-align: right }
 pre { margin: 4px 0; font-size: 12px; white-space: pre-wrap }
 @media (max-width: 860px) {
@@ -82,6 +82,7 @@ pre { margin: 4px 0; font-size: 12px; white-space: pre-wrap }
   .sample small { display: block }
   .filters label:not(.grow) { flex: 1 1 90px }
   .filters label > * { width: 100%; max-width: none }
+  .filters .grow { flex-basis: 140px }
   nav { font-size: 14px }
   .top nav { flex: 1 0 100%; order: 1; gap: 6px 14px }
   .top form { flex: 1 1 0; min-width: 0 }

@@ -100,7 +100,7 @@ async function runState({ run, summary, trainingSummary }: ReportData, showsNote
   ]);
   const versions = Object.entries(datasets).map(([table, { dataset, version, rows }]) => {
     const kind = REVIEWED_KINDS.find((one) => REVIEWED_TABLES[one] === table);
-    const text = `${formatCount(rows)} ${kind ? `${kind}s` : table}`;
+    const text = kind ? plural(rows, kind) : `${formatCount(rows)} ${table}`;
     return html`${kind ? link(address(listPath(kind), { dataset, version }), text) : text} (${dataset}@${version})`;
   });
   const noteList = html`<div class="notice"><ul>${notes.map((note) => html`<li>${withCode(note)}</li>`)}</ul></div>`;

@@ -79,7 +79,7 @@ describe.skipIf(!chromium)("in a browser", () => {
   test.each([
     ["/", /nightly stale failed.*live running.*3\/10 steps.*broken failed.*Out of memory/s],
     ["/run?run=broken", /Out of memory.*takeSteps, attempt 3.*hopsmith resume broken.*Entropy/s],
-    ["/compare?from=broken&to=live", /seed\s+0\s+1.*0 lost and 1 gained.*Gradient norm.*Accuracy against budget/s],
+    ["/compare?from=broken&to=live", /seed\s+0\s+1.*0 lost and 1 gained.*Gradient norm.*graded by rule/s],
     ["/log?run=broken", /takeSteps, attempt 3, on worker 7@box/],
     ["/settings?run=live", /grpo\.groupSize/],
     ["/rollouts", /90 rollouts.*step 3.*reward 0\.725/s],
