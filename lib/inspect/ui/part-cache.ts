@@ -6,6 +6,7 @@ import type { RecordTable, Row } from "../../../schemas/tables.ts";
 import type { Lake } from "../../lake/lake.ts";
 import { listRecordParts } from "../../lake/layout.ts";
 import { type PartQuery, queryParts, type RowsByPart } from "../../lake/part-query.ts";
+import { asyncCache } from "../../util/async-cache.ts";
 
 const MAX_RUNS = 16;
 /** The tables that pages read whole, and that have a part for each step, batch or verdict. */
@@ -45,5 +46,17 @@ export function withCachedRecords(lake: Lake): Lake {
       const cached = await caches.get(table)?.(run);
       return cached ? ([...cached.values()].flat() as Row<T>[]) : lake.records(table, run);
     },
+  };
+}
+
+/** The lake for one page, which asks for each listing and each run's records once. A listing is slow on S3. */
+export function forOnePage(lake: Lake): Lake {
+  const cache = asyncCache<unknown[]>(64);
+  // Callers sort what they get, so each has a copy.
+  const once = async <T>(key: unknown, read: () => Promise<T[]>): Promise<T[]> => [...(await cache(key, read))] as T[];
+  return {
+    ...lake,
+    store: { ...lake.store, list: (prefix) => once(prefix, () => lake.store.list(prefix)) },
+    records: (table, run) => once([table, run], () => lake.records(table, run)),
   };
 }

@@ -146,7 +146,7 @@ export async function rolloutsPage({ lake, query }: PageRequest, finders: Rollou
   const filter = await filterOf(run, query, subjects);
   const from = query.part === undefined ? undefined : { part: query.part, skip: wholeNumber(query, "skip") ?? 0 };
   const { rows, next, total } = await find(filter, from);
-  const valuesOf = (column: "stage" | "kind" | "ending"): string[] => uniq(counts.map((count) => count[column]));
+  const valuesOf = (column: "stage" | "kind" | "ending"): string[] => uniq(counts.map((count) => count[column])).sort();
   const lastStep = counts.reduce((last, { step }) => Math.max(last, step ?? 0), 0);
   const form = filterForm("/rollouts", [
     select("run", runs, id, { any: false }),

@@ -11,7 +11,7 @@ import { recordVerdict } from "../review.ts";
 import { UI_CSS, UI_SCRIPT } from "./assets.ts";
 import { documentPage } from "./documents.ts";
 import { MAX_QUERY_CHARACTERS, notFound, type Page, type PageRequest, type Query, renderPage } from "./layout.ts";
-import { withCachedRecords } from "./part-cache.ts";
+import { forOnePage, withCachedRecords } from "./part-cache.ts";
 import { preload } from "./preload.ts";
 import { rejectsPage } from "./rejects.ts";
 import { type RolloutFinders, rolloutFinders } from "./rollout-finder.ts";
@@ -85,7 +85,9 @@ function createRoutes(lake: Lake, finders: RolloutFinders, { access, onFailure }
   async function showPage(context: Context): Promise<Response> {
     const { path } = context.req;
     const [page, query] = [pages.get(path) ?? notFound("There is no such page."), queryOf(context.req.query())];
-    return context.html(renderPage(await page({ lake, query }), path === "/search" ? query.q : undefined));
+    return context.html(
+      renderPage(await page({ lake: forOnePage(lake), query }), path === "/search" ? query.q : undefined),
+    );
   }
 
   async function postVerdict(context: Context): Promise<Response> {
