@@ -1,4 +1,4 @@
-# A cluster on one machine, whose workers share nothing but Temporal and S3. See docs/reference/cluster.md.
+# A cluster on one machine, whose workers share nothing but Temporal and S3. See docs/reference/operations.md.
 x-hopsmith: &hopsmith
   build: .
   init: true

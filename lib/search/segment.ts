@@ -1,5 +1,7 @@
 // A segment is the immutable inverted index of one part of a corpus. It holds counts and no weights, so it stays valid
 // whatever the other parts hold. Its arrays are searched as they lie in its file, so there is nothing to decode.
+// Postings in Parquet under DuckDB were 9 to 29 times as slow to search, which rollouts cannot afford. LanceDB searches
+// about as fast, but one edit cost it 40% of a build, and its tables have versions that a purge would have to clean.
 import { sum } from "es-toolkit/math";
 import type { DocumentRow } from "../../schemas/datasets.ts";
 import { hash32, hashPairs } from "../util/hash.ts";

@@ -16,12 +16,11 @@ test.skipIf(!minio)(
   async () => {
     const { documents } = generateSampleCorpus({ entities: 60 });
     const writeArticles = (count: number) => {
-      for (const { id, title, text } of documents.slice(0, count))
-        write(`articles/${id}.md`, `# ${title}\n\n${text}\n`);
+      for (const { id, title, text } of documents.slice(0, count)) write(`manuals/${id}.md`, `# ${title}\n\n${text}\n`);
     };
     const [tryOneNight, schedule, morning, ...others] = blocks(GUIDE, "sh");
     expect(others).toEqual([]);
-    mkdirSync(join(folder, "articles"));
+    mkdirSync(join(folder, "manuals"));
     writeArticles(52);
     await shell(tryOneNight, folder);
 

@@ -12,7 +12,8 @@ const validate = new Ajv({ allowUnionTypes: true, validateFormats: false }).comp
 );
 
 test("the schema accepts an empty file, the defaults, the tiny recipe and the manual's examples", () => {
-  const pages = ["api", "settings", "guides/data-engineer", "reference/models", "reference/search", "reference/import"];
+  const reference = ["import", "models", "operations", "search"].map((name) => `reference/${name}`);
+  const pages = ["api", "settings", "guides/data-engineer", ...reference];
   const examples = pages.flatMap((page) => blocks(`docs/${page}.md`, "yaml"));
   for (const text of ["", JSON.stringify(Settings.parse({})), read("recipes/tiny.yaml"), ...examples])
     expect(validate(parse(text)), JSON.stringify(validate.errors)).toBe(true);

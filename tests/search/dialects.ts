@@ -1,5 +1,5 @@
-// Each search service's request and response format, from the sources that docs/reference/search.md names. It shares no
-// code with lib/.
+// Each search service's request and response format, from the sources that lib/search/web/services.ts names. It shares
+// no code with lib/.
 import { z } from "zod";
 import type { SearchSettings } from "../../schemas/settings-search.ts";
 

@@ -1,4 +1,7 @@
-// What each known provider needs in a request. docs/reference/models.md names the source of each rule.
+// What each known provider needs in a request. No paid service was called: the rules come from the `openai` package
+// 6.49, Azure's Responses guide, Anthropic's and Ollama's OpenAI compatibility pages, DeepSeek's thinking guide,
+// OpenRouter's usage guide and model pages, and users' public error reports. Gemini's rest on those reports and on
+// other clients' source.
 import type { ProviderName } from "../../../schemas/settings-models.ts";
 
 export interface Preset {

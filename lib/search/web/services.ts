@@ -1,4 +1,7 @@
-// The wire format of each built-in search service. docs/reference/search.md says what each was checked against.
+// The wire format of each built-in search service, written from @brave/brave-search-mcp-server 2.1.4, tavily-python
+// 0.8.5, @tavily/core 0.7.13, @perplexity-ai/perplexity_ai 0.38.5 and its MCP server, SearXNG's webapp.py, webutils.py
+// and query.py, and Search-R1's retrieval_server.py. Brave's error codes, Tavily's query limit and Perplexity's reply
+// to an empty account come from users' public reports.
 import { decodeHTMLStrict } from "entities";
 import { z } from "zod";
 import type { Provider } from "./provider.ts";
