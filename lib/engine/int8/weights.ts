@@ -30,11 +30,18 @@ const VERSION = 2;
 /** How many channels a rotation mixes. More cost time, and errors in the forward pass move the gradient the most. */
 const ROTATED_CHANNELS = { forward: 32, backward: 16 };
 const OUTPUT_HEAD = /(embed_tokens|lm_head)\.weight$/;
+
 /**
- * Rounding in these moves the logits of attention or of tokens, which a softmax magnifies. Training multiplies them
- * exactly in the forward pass, without which its gradient's cosine with the exact one can fall under 0.99.
+ * The matrices whose forward product stays exact, by what the graph is for. Rounding in the backward pass barely turns
+ * the gradient, but a softmax magnifies rounding in the forward pass. These keep the cosine with the exact gradient above
+ * 0.99. For SFT it is enough to spare attention's inputs and the logits, which leaves GRPO's at only 0.98.
  */
-const SENSITIVE = /(embed_tokens|lm_head|[qkv]_proj)\.weight$/;
+const EXACT_FORWARD = {
+  sampling: () => false,
+  sft: (name: string) => OUTPUT_HEAD.test(name) || /[qkv]_proj\.weight$/.test(name),
+  grpo: () => true,
+};
+export type Int8Use = keyof typeof EXACT_FORWARD;
 
 interface MatrixFile {
   file: string;
@@ -92,13 +99,12 @@ export class Int8Weights {
     };
   }
 
-  /** Every forward product is in int8, which suits sampling, since GRPO's ratio corrects for it. */
-  readonly product: FrozenProduct = (x, stored) => linearMap(x, this.forward(x, stored), this.adjoint(x, stored));
-
-  readonly trainingProduct: FrozenProduct = (x, stored) =>
-    SENSITIVE.test(stored.name)
-      ? linearMap(x, exactProduct(x, stored), this.adjoint(x, stored))
-      : this.product(x, stored);
+  productFor(use: Int8Use): FrozenProduct {
+    return (x, stored) => {
+      const product = EXACT_FORWARD[use](stored.name) ? exactProduct(x, stored) : this.forward(x, stored);
+      return linearMap(x, product, this.adjoint(x, stored));
+    };
+  }
 
   private forward(x: Value, stored: StoredTensor): Value {
     const multipliers = this.multipliersOf(stored);

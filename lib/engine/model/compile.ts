@@ -6,7 +6,7 @@ import { userCacheDirectory } from "../../util/cache.ts";
 import { withTempDir } from "../../util/temp-dir.ts";
 import type { Value } from "../graph/ops.ts";
 import { type CompileOptions, compile, type Program, type RuntimeOptions } from "../graph/program.ts";
-import { Int8Weights } from "../int8/weights.ts";
+import { type Int8Use, Int8Weights } from "../int8/weights.ts";
 import { assertBitwiseSupported } from "./config.ts";
 import { compileOnGpu } from "./gpu.ts";
 import type { Model } from "./parameters.ts";
@@ -17,7 +17,7 @@ export async function compileModel<Output extends string, OnDevice extends Outpu
   runtime: RuntimeOptions,
   precision: Precision,
   build: (weights: GraphWeights) => Record<Output, Value>,
-  options?: CompileOptions<OnDevice> & { training?: boolean },
+  options?: CompileOptions<OnDevice> & { use?: Int8Use },
 ): Promise<Program<Output, OnDevice>> {
   if (precision === "bitwise") {
     assertBitwiseSupported(model.config, runtime.device);
@@ -29,7 +29,7 @@ export async function compileModel<Output extends string, OnDevice extends Outpu
   if (precision === "exact" || !model.lora) return compile(build(graphWeightsOf(model)), runtime, options);
   async function withMatricesIn(folder: string): Promise<Program<Output, OnDevice>> {
     const int8 = await Int8Weights.open(model, runtime, folder);
-    const outputs = build(graphWeightsOf(model, options?.training ? int8.trainingProduct : int8.product));
+    const outputs = build(graphWeightsOf(model, int8.productFor(options?.use ?? "sampling")));
     await int8.prepare(outputs);
     return compile(outputs, runtime, options);
   }

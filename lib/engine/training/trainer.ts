@@ -12,6 +12,7 @@ import {
   SingleCache,
   type Vector,
 } from "../graph/program.ts";
+import type { Int8Use } from "../int8/weights.ts";
 import { CHECKPOINTING_MODES, type CheckpointingMode, chooseCheckpointing } from "../memory.ts";
 import { compileModel } from "../model/compile.ts";
 import { countParameters, type Model, trainableTensors } from "../model/parameters.ts";
@@ -54,7 +55,7 @@ export class Scorer {
 
   /** A scorer lives beside the sampler and the trainer, so it saves memory: it has no prepacking and no arena. */
   static async open(model: Model, runtime: RuntimeOptions): Promise<Scorer> {
-    const [precision, options] = [runtime.precision ?? "exact", { prepack: false, arena: false, training: true }];
+    const [precision, options] = [runtime.precision ?? "exact", { prepack: false, arena: false, use: "grpo" as const }];
     return new Scorer(
       model,
       runtime,
@@ -102,21 +103,21 @@ export class Trainer {
     return new Trainer(model, runtime, await DeviceVectors.open(runtime), adam, squares);
   }
 
-  private compileBackward(mode: CheckpointingMode): Promise<Program<LossOutput, "gradient">> {
+  private compileBackward(mode: CheckpointingMode, use: Int8Use): Promise<Program<LossOutput, "gradient">> {
     const { model, runtime } = this;
     const { precision = "exact" } = runtime;
     // Prepacking an exact matrix would keep a float32 copy of it for each direction.
-    const options = { keepOnDevice: ["gradient" as const], prepack: precision === "fast", training: true };
+    const options = { keepOnDevice: ["gradient" as const], prepack: precision === "fast", use };
     return compileModel(model, runtime, precision, (weights) => lossGraph(model, mode, weights), options);
   }
 
   /** Compiling takes seconds, so a trainer never returns to a mode that stores more activations. */
-  private checkpointingFor(microBatches: readonly MicroBatch[]): CheckpointingMode {
+  private checkpointingFor(microBatches: readonly MicroBatch[], use: Int8Use): CheckpointingMode {
     const needs = microBatches.map(({ nodes }) => {
       const depth = nodes.reduce((deepest, { position }) => Math.max(deepest, position), 0);
       return chooseCheckpointing(this.model, { tokens: nodes.length, depth }, this.runtime);
     });
-    return CHECKPOINTING_MODES.findLast((mode) => this.backward.holds(mode) || needs.includes(mode)) ?? "all";
+    return CHECKPOINTING_MODES.findLast((mode) => this.backward.holds([mode, use]) || needs.includes(mode)) ?? "all";
   }
 
   /** A rollout's tokens may fall in any logit chunk, so its sequence-level ratio takes a forward pass of its own. */
@@ -138,11 +139,13 @@ export class Trainer {
         ? await this.withSequenceRatios(weights, batch, objective.ratioCap ?? Infinity)
         : batch.examples;
     const microBatches = packMicroBatches(examples, batch.microBatchTokens, this.runtime.device);
-    const mode = this.checkpointingFor(microBatches);
+    // SFT and GRPO share one graph, except in int8.
+    const use = this.runtime.precision === "fast" && this.model.lora ? objective.kind : "grpo";
+    const mode = this.checkpointingFor(microBatches, use);
     const metrics: BatchMetrics[] = [];
     let gradient: Vector | undefined;
     for (const microBatch of microBatches) {
-      const program = await this.backward.get(mode, () => this.compileBackward(mode));
+      const program = await this.backward.get([mode, use], () => this.compileBackward(mode, use));
       const result = await program.run({ weights, ...lossFeeds(this.model.config, microBatch, objective) });
       gradient = gradient ? await this.vectors.sum(gradient, result.gradient) : result.gradient;
       metrics.push(microBatchMetrics(microBatch, objective, result));
