@@ -9,6 +9,7 @@ import { nextCommand, recordEnding } from "../../lib/runs/lifecycle.ts";
 import { writeLog } from "../../lib/runs/log.ts";
 import { stageKey, startedStages } from "../../lib/runs/progress.ts";
 import type { Run } from "../../lib/runs/run.ts";
+import { NoUsableReplyError } from "../../schemas/errors.ts";
 import { needsEngine, type RunEnding, type Stage, usesServer, type WebhookNotice } from "../../schemas/run.ts";
 import type { Dependencies } from "../dependencies.ts";
 
@@ -16,7 +17,10 @@ const RELEASE_WAIT_MS = 5000;
 
 /** Only a worker that does the work can tell whether its device is there, and whether it reaches the server. */
 export async function checkDevice(dependencies: Dependencies, run: Run): Promise<void> {
-  await (await dependencies.backend(run)).check();
+  await (await dependencies.backend(run)).check().catch((error: unknown) => {
+    // A refresh whose cap cannot pay for the probes still publishes, and leaves calibration to the next one.
+    if (!(error instanceof NoUsableReplyError)) throw error;
+  });
 }
 
 /** Lists the stages that have not finished, so that a resumed run skips the rest. */

@@ -17,7 +17,7 @@ export interface TokenCounts {
 
 /**
  * Reserves the cost of `most` under the spending caps, or throws CapReached. `work` counts tokens as the server takes
- * them on, and they are recorded in `calls` as one row, even if it then fails.
+ * them on, and they are recorded in `calls` as one row, even if it then fails. A negative count takes tokens back.
  */
 export type Meter = <T>(
   role: "sampler" | "trainer" | "scorer" | "probe",
@@ -82,12 +82,13 @@ export function meterOf(calls: Calls, settings: SpendingSettings): Meter {
 
 /**
  * A server's weights are never seen, so their `weightsSha256` hashes their history instead: what the model began as,
- * and then each step's batch and optimizer settings. A skipped step keeps the hash.
+ * and then each step's batch and optimizer settings. A skipped step keeps the hash. An event comes in parts, because
+ * the JSON of a large batch is longer than a string can be.
  */
-export function historySha256(previous: string | null, event: unknown): string {
-  return createHash("sha256")
-    .update(JSON.stringify([previous, event]))
-    .digest("hex");
+export function historySha256(previous: string | null, event: readonly unknown[]): string {
+  const hash = createHash("sha256");
+  for (const part of [previous, ...event]) hash.update(`${JSON.stringify(part)}\n`);
+  return hash.digest("hex");
 }
 
 /**

@@ -10,7 +10,7 @@ import type { Completion } from "../../engine/training/micro-batches.ts";
 import { mapConcurrently, type Store } from "../../lake/store.ts";
 import type { TokenSampler } from "../../policy/rollout.ts";
 import { asyncCache } from "../../util/async-cache.ts";
-import type { Backend, ModelRole, SamplingPurpose, TrainingJob, TrainingResult } from "../backend.ts";
+import type { Backend, ModelRole, SamplingPurpose, TrainingJob, TrainingResult, TrainingStep } from "../backend.ts";
 import { checkpointFolder } from "../checkpoints.ts";
 import { historySha256, type ServerContext, serverModelOf, serverOf, stateRecordKey } from "../server.ts";
 import { TinkerClient } from "./client.ts";
@@ -51,6 +51,9 @@ import { type PlannedStep, takeSteps, tokensOf, WrongStepError } from "./steps.t
 const known = asyncCache<unknown>(64);
 
 const folderOf = ({ weights }: Checkpoint): string => dirname(weights).slice(checkpointFolder("").length - 1);
+
+const partsOf = ({ batch, update }: TrainingStep): unknown[] =>
+  "pairs" in batch ? [update, ...batch.pairs] : [update, batch.objective, ...batch.examples];
 
 class TinkerBackend implements Backend {
   private readonly store: Store;
@@ -269,7 +272,7 @@ class TinkerBackend implements Backend {
         this.pool.change(holding, open, this.signal, async (lease) => {
           let { weightsSha256 } = from;
           const metrics = (await takeSteps(lease.model, steps, averages, count)).map((step, index) => {
-            if (!step.skipped) weightsSha256 = historySha256(weightsSha256, job.steps[index]);
+            if (!step.skipped) weightsSha256 = historySha256(weightsSha256, partsOf(job.steps[index]));
             return { ...step, weightsSha256 };
           });
           const { key, path } = await save(lease.model, weightsSha256);
@@ -320,9 +323,10 @@ class TinkerBackend implements Backend {
           lease.sampler ??= this.openSampler(checkpoint, lease.model);
           const sample = await lease.sampler;
           await limit.map(missing, async ([index, request]) => {
-            count({ prefill: request.context.length });
+            // The server bills a sample whose result never arrives, so until then it counts at its longest.
+            count({ prefill: request.context.length, sampled: request.maxTokens });
             const drawn = await sample(request, options, this.signal);
-            count({ sampled: drawn.tokens.length });
+            count({ sampled: drawn.tokens.length - request.maxTokens });
             samples[index] = drawn;
           });
         }).finally(limit.clearQueue),

@@ -109,6 +109,15 @@ test("with no doubt, training and sampling go on in the model that is loaded", a
   expect(["create_model", "load_weights", "save_weights_for_sampler"].map(count)).toEqual([1, 0, 3]);
 });
 
+test("a sample whose result is lost counts against the cap at its longest", async () => {
+  const { server, backend, metered } = await onStandIn();
+  const checkpoint = await backend.initialize("policy", "run/base");
+  strike(server, "asample", () => void strike(server, "retrieve_future", () => 410));
+  await sampleFrom(backend, checkpoint);
+  expect(metered.sampled).toBeGreaterThan(8);
+  expect(metered.sampled).toBeGreaterThanOrEqual(server.tokens.sampled);
+});
+
 test("a server with one slot serves several checkpoints in turn", async () => {
   const [roomy, tight] = [await onStandIn({ dialect: "jax" }), await onStandIn({ dialect: "jax", slots: 1 })];
   expect(await history(tight.backend)).toEqual(await history(roomy.backend));
