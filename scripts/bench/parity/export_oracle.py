@@ -15,10 +15,12 @@ from safetensors.torch import save_file
 for case in json.loads(Path(sys.argv[1]).read_text()):
     architecture = getattr(transformers, transformers.AutoConfig.from_pretrained(case["base"]).architectures[0])
     causal = transformers.AutoModelForCausalLM
-    # A base with a vision tower loads whole, or as its text model alone, and its tensors' names differ between the two.
+    # A base with a vision tower loads whole, or as its text model alone, which needs the manual's key_mapping.
     models = {
         "adapter": PeftModel.from_pretrained(architecture.from_pretrained(case["base"]), case["adapter"]),
-        "adapterOnText": PeftModel.from_pretrained(causal.from_pretrained(case["base"]), case["adapter"]),
+        "adapterOnText": PeftModel.from_pretrained(
+            causal.from_pretrained(case["base"]), case["adapter"], key_mapping={"language_model.": ""}
+        ),
         "merged": causal.from_pretrained(case["merged"]),
     }
     with torch.no_grad():
