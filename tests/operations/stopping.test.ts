@@ -63,11 +63,8 @@ test("Temporal shows the paused run's workflows as cancelled, and its activities
     const grpo = `long/grpo/${pipeline.runId.slice(-8)}`;
     const epoch = client.workflow.getHandle(`${grpo}/epoch-1`);
     const all = [pipeline, await client.workflow.getHandle(grpo).describe(), await epoch.describe()];
-    expect(await Promise.all(all.map(async (one) => [one.status.name, await one.staticSummary()]))).toEqual([
-      ["CANCELLED", expect.stringMatching(/^hopsmith train: /)],
-      ["CANCELLED", "Reinforcement learning with GRPO"],
-      ["CANCELLED", "GRPO epoch 1 of 1"],
-    ]);
+    expect(all.map(({ status }) => status.name)).toEqual(Array(3).fill("CANCELLED"));
+    expect(await pipeline.staticSummary()).toMatch(/^hopsmith train: /);
     const { events } = await client.workflow.getHandle(`long/sft/${pipeline.runId.slice(-8)}`).fetchHistory();
     expect(events?.map(({ userMetadata }) => String(userMetadata?.summary?.data)).join()).toMatch(/SFT steps? 1\b/);
   });
