@@ -85,6 +85,8 @@ export class ChatFormat {
   private readonly specialIds: Set<number>;
   /** The start of a thought, where the template ends its prompt with one. */
   private readonly opening: string;
+  /** The same for a checkpoint of 0.1.0, which was taught to reply inside that thought without closing it. */
+  private readonly ignoredOpening: string;
   private readonly tokenizer: Tokenizer;
   private readonly template: Template;
 
@@ -126,7 +128,8 @@ export class ChatFormat {
     this.supportsTools = this.family.calls !== null;
     this.callStyle = this.family.calls ?? (format === "compact" ? "lines" : "tagged");
     this.thinking = thinking || this.family.thinking === "always";
-    this.opening = (this.thinking && OPEN_THOUGHT.exec(this.prompt([message("user", "?")]))?.[0]) || "";
+    const opening = OPEN_THOUGHT.exec(this.prompt([message("user", "?")]))?.[0] ?? "";
+    [this.opening, this.ignoredOpening] = this.thinking ? [opening, ""] : ["", opening];
   }
 
   private apply(
@@ -200,7 +203,14 @@ export class ChatFormat {
 
   /** The text of a sampled turn, from the start of any thought that its prompt opened. */
   turnText(tokens: readonly number[]): string {
-    return this.opening + this.decodeEscaped(this.withoutStop(tokens));
+    const opening = this.mayBeThought(tokens) ? this.ignoredOpening : this.opening;
+    return opening + this.decodeEscaped(this.withoutStop(tokens));
+  }
+
+  /** Whether only the rest of a turn can tell a thought from a reply. A turn that is cut off there is a thought. */
+  mayBeThought(tokens: readonly number[]): boolean {
+    if (!this.ignoredOpening || this.withoutStop(tokens).length < tokens.length) return false;
+    return !this.decode(tokens).includes("</think>");
   }
 
   withoutStop(tokens: readonly number[]): number[] {

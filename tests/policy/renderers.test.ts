@@ -142,6 +142,14 @@ test.each([
   expect(() => chatOf(template)).toThrow(`acme/model has a chat template that no renderer fits: ${reason}`);
 });
 
+test("in 0.1.0's format, a thought that the prompt opened is no content if it is cut off", () => {
+  const chat = chatOf(TEMPLATES["qwen3-thinking"], { format: "legacy" });
+  const [thought, closed] = ["Answer: Oslo", "Hm.</think>Oslo"].map((text) => chat.encode(text));
+  expect(chat.parse(thought)).toMatchObject({ content: "", reasoning: "Answer: Oslo", cutOff: true });
+  expect(chat.parse(closed)).toMatchObject({ content: "Oslo", reasoning: "Hm." });
+  expect(chat.parse([...thought, CLOSE]).content).toBe("Answer: Oslo");
+});
+
 test.each(["qwen3-coder", "qwen3-thinking"])(
   "a %s checkpoint of 0.1.0 keeps its JSON calls, and has no thoughts",
   (name) => {
