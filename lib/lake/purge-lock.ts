@@ -75,6 +75,12 @@ export async function watchForPurges(store: Store): Promise<PurgeGuard> {
     withWriteLease(store, async () => write(wasPurging || !isDeepStrictEqual(before, await listTombstones(store))));
 }
 
+/** Changes as a purge begins and again as it ends, so that whatever is cached under it is dropped. */
+export async function readPurgeState(store: Store): Promise<string> {
+  // Tombstones come first: with the markers first, a purge that began in between would read as ended.
+  return stableId(...(await listTombstones(store)), ...(await store.list(MARKERS)));
+}
+
 async function waitForWriters(store: Store, onWait: () => void): Promise<void> {
   for (let polls = 0; ; polls++) {
     const leases = await store.listObjects(LEASES);

@@ -3,7 +3,6 @@
 import { randomBytes } from "node:crypto";
 import { compact } from "es-toolkit/array";
 import type { Calls } from "../../lib/clients/calls/calls.ts";
-import { openCalls } from "../../lib/clients/calls/open.ts";
 import { withListPrices } from "../../lib/clients/llm/list-prices.ts";
 import { openCorpus } from "../../lib/lake/corpus.ts";
 import { chooseCorpus } from "../../lib/planning/corpus.ts";
@@ -13,9 +12,9 @@ import {
   checkSearchServices,
   embeddingEndpoint,
   openCorpusSearch,
-  openProviderSearch,
   prepareSearch,
 } from "../../lib/planning/search.ts";
+import { withServedSearch } from "../../lib/planning/served-search.ts";
 import { loadSettings } from "../../lib/planning/settings.ts";
 import { Run } from "../../lib/runs/run.ts";
 import {
@@ -25,7 +24,6 @@ import {
   type SearchHit,
   type WithSearch,
 } from "../../lib/search/search.ts";
-import { asyncCache } from "../../lib/util/async-cache.ts";
 import { countDisplay, downloadDisplay } from "../../lib/util/progress-line.ts";
 import { InputError, NoUsableReplyError } from "../../schemas/errors.ts";
 import type { Settings } from "../../schemas/settings.ts";
@@ -69,18 +67,11 @@ export async function withProjectSearch<T>(
   checkSearchServices(settings);
   return withProjectLake(options, settings, async (lake) => {
     const run = Run.unstored(lake, `search-${randomBytes(4).toString("hex")}`, settings, { project: folder });
-    const index = asyncCache<CorpusSearch>(1);
-    const withSearch: WithSearch = async (signal, useSearch) => {
-      const request = run.withOverrides(settings, signal);
-      const calls = openCalls(request);
-      try {
-        if (settings.search.provider !== "corpus") return await useSearch(await openProviderSearch(request, calls));
-        return await useSearch((await index(run.id, () => loadIndex(request, calls, options)))(calls));
-      } finally {
-        await calls.flush();
-      }
-    };
-    return use(withSearch, settings);
+    return withServedSearch(
+      run,
+      (loading, calls) => loadIndex(loading, calls, options),
+      (withSearch) => use(withSearch, settings),
+    );
   });
 }
 

@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { InputError } from "../../../schemas/errors.ts";
+import { untilAborted } from "../../util/until-aborted.ts";
 import { TinkerError } from "./client.ts";
 import { NoFreeSlotError, type RemoteModel, type SamplingSession } from "./model.ts";
 
@@ -51,15 +52,6 @@ export async function retryingOnNewModel<T>(signal: AbortSignal | undefined, wor
       await sleep(250 * (attempt - 1) ** 2, undefined, { signal });
     }
   }
-}
-
-function untilAborted<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const stop = (): void => reject(signal?.reason);
-    if (signal?.aborted) stop();
-    signal?.addEventListener("abort", stop);
-    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", stop));
-  });
 }
 
 export class ModelPool {

@@ -58,6 +58,8 @@ export interface TrainedAgent {
   sample: TurnSampler;
   /** Opens the run's search for the duration of one reply. */
   withSearch: WithSearch;
+  /** Changes with each purge, after which the results of earlier searches may not be used again. */
+  purgeState?(): Promise<string>;
 }
 
 export interface AnswerRequest extends TextListeners {
@@ -134,7 +136,8 @@ export async function generateAnswer(trained: TrainedAgent, request: AnswerReque
     let sample: Sample = { tokens: [], logProbabilities: [] };
     for await (sample of trained.sample({ context, key, maxTokens, temperature, topP: request.topP })) {
       signal.throwIfAborted();
-      if (request.onText) streamer.update(chat.turnText(sample.tokens), toolCalls < limits.budget);
+      if (request.onText && !chat.mayBeThought(sample.tokens))
+        streamer.update(chat.turnText(sample.tokens), toolCalls < limits.budget);
     }
     usage.written += sample.tokens.length;
     const turn = transcript.record(sample.tokens, sample.logProbabilities);

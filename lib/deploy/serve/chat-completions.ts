@@ -8,6 +8,7 @@ import type { CompletionUsage } from "openai/resources/completions";
 import pLimit from "p-limit";
 import { type Message, message } from "../../../schemas/messages.ts";
 import { stripCitationMarkers } from "../../agent/citations.ts";
+import { asyncCache } from "../../util/async-cache.ts";
 import {
   type AgentAnswer,
   type AnswerRequest,
@@ -82,7 +83,7 @@ type CitedAnswer = AgentAnswer & { citations: Citation[] };
 type StartReply = (listeners?: Pick<AnswerRequest, "onText" | "onReasoning" | "onSearch">) => Promise<CitedAnswer>;
 
 export class ChatService {
-  private readonly conversations = new ConversationCache();
+  private readonly conversations = asyncCache<ConversationCache>(1);
   private readonly limit;
   private readonly inFlight = new Set<Promise<unknown>>();
 
@@ -93,22 +94,24 @@ export class ChatService {
     this.limit = pLimit(capacity.active);
   }
 
-  private historyOf({ messages }: ChatRequest): History {
+  private historyOf({ messages }: ChatRequest, conversations: ConversationCache): History {
     const { maxTokens } = this.agent.limits;
     const plain = withoutSearches(messages);
     if (countPromptTokens(this.agent, plain.messages) >= maxTokens) {
       const reason = `The conversation fills the agent's ${maxTokens} tokens. Send fewer or shorter messages.`;
       throw new ApiError(400, "context_length_exceeded", reason, "messages");
     }
-    const restored = this.conversations.restore(messages);
+    const restored = conversations.restore(messages);
     return countPromptTokens(this.agent, restored.messages) <= MAX_HISTORY_SHARE * maxTokens ? restored : plain;
   }
 
   /** Makes every check that can reject the request, before a stream has sent its HTTP status. */
-  accept(request: ChatRequest, signal: AbortSignal): StartReply {
+  async accept(request: ChatRequest, signal: AbortSignal): Promise<StartReply> {
+    const purgeState = (await this.agent.purgeState?.()) ?? null;
+    const conversations = await this.conversations(purgeState, async () => new ConversationCache());
     if (this.inFlight.size >= this.capacity.active + this.capacity.waiting)
       throw new ApiError(429, "rate_limit_exceeded", "Too many requests are waiting. Try again shortly.");
-    const history = this.historyOf(request);
+    const history = this.historyOf(request, conversations);
     const answerRequest: AnswerRequest = {
       messages: history.messages,
       key: [request.seed ?? randomUUID(), "answer"],
@@ -134,7 +137,7 @@ export class ChatService {
       if (ending === "replied") {
         const reply = message("assistant", text);
         const seen = stopped ? [...messages.slice(0, -1), reply] : messages;
-        this.conversations.save([...request.messages, reply], { messages: seen, sources });
+        conversations.save([...request.messages, reply], { messages: seen, sources });
       }
       return { ...answer, text, ending: stopped ? "replied" : ending, citations: extractCitations(text, sources) };
     };

@@ -74,7 +74,7 @@ function createRoutes({ agent, withSearch, graderPlugin, access, onFailure }: Se
   async function complete(context: Context): Promise<Response> {
     const request = parseChatRequest(await jsonBody(context));
     const { service, model } = agentNamed(request.model);
-    const start = service.accept(request, context.req.raw.signal);
+    const start = await service.accept(request, context.req.raw.signal);
     context.header("Hopsmith-Ignored", ignoredFields(request).join(", ") || undefined);
     if (!request.stream) return context.json(toChatCompletion(model.id, await start()));
     const withUsage = request.stream_options?.include_usage ?? false;

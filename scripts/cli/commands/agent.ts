@@ -1,5 +1,6 @@
 // The `ask` command, and the loading of a trained agent, which `serve` and `mcp` share.
 
+import type { Calls } from "../../../lib/clients/calls/calls.ts";
 import {
   resolveTrainedModel,
   type TrainedModel,
@@ -17,10 +18,16 @@ import {
   type TrainedAgent,
 } from "../../../lib/deploy/serve/answer.ts";
 import { createBatchingSampler } from "../../../lib/deploy/serve/batching-sampler.ts";
+import { openCorpus } from "../../../lib/lake/corpus.ts";
+import { readPurgeState } from "../../../lib/lake/purge-lock.ts";
 import { stateDirectory, withProjectLake } from "../../../lib/planning/project.ts";
-import { checkSearchServices } from "../../../lib/planning/search.ts";
+import { type CorpusSearch, checkSearchServices, openCorpusSearch } from "../../../lib/planning/search.ts";
+import { withServedSearch } from "../../../lib/planning/served-search.ts";
 import { loadSettings, withAssignments } from "../../../lib/planning/settings.ts";
 import type { TokenSampler } from "../../../lib/policy/rollout.ts";
+import { Run } from "../../../lib/runs/run.ts";
+import { runOnnxModelInChild } from "../../../lib/search/embeddings/process-client.ts";
+import type { WithSearch } from "../../../lib/search/search.ts";
 import { stopSignal } from "../../../lib/util/stop-signal.ts";
 import { CONTROLS, escapeControls } from "../../../lib/util/terminal.ts";
 import { InputError } from "../../../schemas/errors.ts";
@@ -50,6 +57,11 @@ const ENDING_WARNINGS: Partial<Record<AgentAnswer["ending"], string>> = {
   turn_limit: "The agent was still searching when its turns ran out.",
 };
 
+/** It reads the version's manifest each time, since a purge replaces the parts and keeps the number. */
+async function loadIndex(run: Run, calls: Calls): Promise<CorpusSearch> {
+  return openCorpusSearch(run, await openCorpus(run.lake, run.plan.corpus), calls, { runModel: runOnnxModelInChild });
+}
+
 /** Loads a run's model, harness and search, on this machine's engine or the run's server. */
 export async function withAgent(options: AgentOptions, use: (opened: OpenAgent) => Promise<void>): Promise<void> {
   const local = loadSettings(options);
@@ -61,34 +73,33 @@ export async function withAgent(options: AgentOptions, use: (opened: OpenAgent) 
         "Set only lake, engine, agent, seed, eval.temperature, spend, prices, backend except its kind and model, or search except its provider and retriever.",
     );
   await withProjectLake(options, local, async (lake) => {
-    const { run, name, checkpoint } = await resolveTrainedModel(lake, options.run, options.model);
+    const { run: found, name, checkpoint } = await resolveTrainedModel(lake, options.run, options.model);
+    const run = await Run.open(lake, found.id, { project: folder });
     const settings = { ...withAssignments(run.settings, set), engine: local.engine };
     checkSearchServices(settings);
     // Each engine job samples only a few tokens, so none needs to be cancelled.
     const uncancelled = new AbortController().signal;
     const engine = createEngineProcess(() => uncancelled);
     const dependencies = wireDependencies(stateDirectory(folder), folder)(engine);
-    const { search, calls } = dependencies;
     const [serving, trained] = [run.withOverrides(settings), withoutMemoryLimit(run)];
     const [backend, chat] = await Promise.all([dependencies.backend(serving, trained), dependencies.chat(trained)]);
-    const agentOn = (sampler: TokenSampler): TrainedAgent => ({
+    const agentOn = (sampler: TokenSampler, withSearch: WithSearch): TrainedAgent => ({
       chat,
       limits: { ...settings.agent, format: chat.format },
       temperature: settings.eval.temperature,
       sample: createBatchingSampler(sampler, { stopTokens: chat.stopTokens, batch: settings.engine.samplingBatch }),
-      async withSearch(signal, useSearch) {
-        // Like an activity, each reply opens the run, and records its paid calls as it ends.
-        const replyRun = run.withOverrides(settings, signal);
-        return useSearch(await search(replyRun)).finally(() => calls(replyRun).flush());
-      },
+      withSearch,
+      purgeState: () => readPurgeState(lake.store),
     });
     try {
       await backend.withSampler(checkpoint, "serving", (sampler) =>
-        use({ run, name, checkpoint, agent: agentOn(sampler), settings }),
+        withServedSearch(serving, loadIndex, (withSearch) =>
+          use({ run, name, checkpoint, agent: agentOn(sampler, withSearch), settings }),
+        ),
       );
     } finally {
       engine.close();
-      await calls(serving).flush();
+      await dependencies.calls(serving).flush();
     }
   });
 }

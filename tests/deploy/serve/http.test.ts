@@ -48,7 +48,7 @@ async function startServer(sample: TurnSampler, token?: string, chat = FORMATS.p
   const client = new OpenAI({ baseURL: url, apiKey: token ?? "unused", maxRetries: 0 });
   const post = (init: RequestInit) =>
     fetch(`${url}/chat/completions`, { method: "POST", headers: JSON_TYPE, body: JSON.stringify(REQUEST), ...init });
-  return { url, close, client, post, service, config, signals, failures };
+  return { agent, url, close, client, post, service, config, signals, failures };
 }
 
 test.each([
@@ -228,4 +228,26 @@ test("where a call can have no note before it, every reply is streamed as it is 
     .on("content", (delta) => deltas.push(delta))
     .done();
   expect(deltas).toEqual([..."Oslo"]);
+});
+
+test("a conversation's earlier searches are restored until a purge", async () => {
+  const chat = FORMATS.lines;
+  const prompts: string[] = [];
+  async function* searchesOnce({ context }) {
+    const tokens = prompts.push(chat.decode(context)) === 1 ? chat.encode("Search: kiln") : [A];
+    yield { tokens: [...tokens, CLOSE], logProbabilities: [] };
+  }
+  const { agent, client } = await startServer(searchesOnce, undefined, chat);
+  agent.withSearch = (_, use) => use({ search: async () => [{ documentId: "kiln", title: "Kiln", text: "Secret." }] });
+  const { choices } = await client.chat.completions.create(REQUEST);
+  const messages = [
+    ...REQUEST.messages,
+    { role: "assistant", content: choices[0].message.content },
+    ...REQUEST.messages,
+  ];
+  await client.chat.completions.create({ ...REQUEST, messages } as never);
+  expect(prompts.at(-1)).toContain("Secret.");
+  agent.purgeState = async () => "purged";
+  await client.chat.completions.create({ ...REQUEST, messages } as never);
+  expect(prompts.at(-1)).not.toContain("Secret.");
 });
