@@ -41,6 +41,9 @@ def post(route, body):
 def final_reply(rollout):
     """verl joins all turns and results. An `Answer:` in a result, or in a note before a call, must earn nothing."""
     turn = rollout.rpartition("</tool_response>")[2]
+    # A first turn does not show the <think> that its prompt ended with, so train.sh says if there is one.
+    if os.environ.get("HOPSMITH_PROMPT_OPENS_THOUGHT") == "yes" and "</think>" not in turn:
+        return ""
     if "<tool_call>" in turn.rpartition("</think>")[2]:
         return ""
     return re.sub(r"^\s*assistant\n", "", turn)

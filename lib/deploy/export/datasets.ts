@@ -366,6 +366,7 @@ export async function exportDatasets(
   format: DatasetFormat,
   loaded: ExportData,
   folder: string,
+  project = ".",
 ): Promise<Record<string, number>> {
   const data = format === "verl" ? { ...loaded, agent: verlAgent(loaded.agent) } : loaded;
   const files = DATASET_FORMATS[format](data).filter(({ rows }) => rows.length > 0);
@@ -378,7 +379,7 @@ export async function exportDatasets(
     );
   await writeFolderAtomically(folder, async (staging) => {
     for (const file of files) await writeFile(join(staging, file.name), await contentOf(file));
-    if (format === "verl") await writeVerlSetup(lake, data, staging);
+    if (format === "verl") await writeVerlSetup(lake, data, staging, project);
     await writeFile(join(staging, "README.md"), await datasetCard(lake, format, files, data));
   });
   return Object.fromEntries(files.map(({ name, rows }) => [name, rows.length]));

@@ -1,7 +1,7 @@
 // What verl 0.9 needs besides the questions: the corpus, the tools, the reward and a launch script. The tools and the
 // reward call `hopsmith serve`, so that verl searches and grades with the code that hopsmith trains with.
 import { copyFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { stringify } from "yaml";
 import type { QuestionRow } from "../../../schemas/datasets.ts";
 import type { Settings } from "../../../schemas/settings.ts";
@@ -11,6 +11,7 @@ import { OPEN_TOOL, SEARCH_TOOL } from "../../agent/tool.ts";
 import { reapplyExclusions } from "../../data/ingest/sources/reapply-exclusions.ts";
 import { type Corpus, openCorpus } from "../../lake/corpus.ts";
 import type { Lake } from "../../lake/lake.ts";
+import { isFolder } from "../../policy/resolve.ts";
 import { packageFile } from "../../util/release.ts";
 import { searchR1Contents } from "../serve/trainer-routes.ts";
 
@@ -52,8 +53,14 @@ function toolConfig({ budget, results, maxQueryCharacters }: AgentSettings): str
 
 const shellQuoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
-function launchScript({ settings, agent, questions: { train, test } }: VerlSetup): string {
-  const model = /(^|\/)Qwen[^/]*\/?$/i.test(settings.policy) ? settings.policy : DEFAULT_MODEL;
+/** The export is used from its own folder, where a path from the project's would lead nowhere. */
+function locateModel(name: string, project: string): string {
+  const folder = resolve(project, name);
+  return name.startsWith(".") || isFolder(folder) ? folder : name;
+}
+
+function launchScript({ settings, agent, questions: { train, test } }: VerlSetup, project: string): string {
+  const model = /(^|\/)Qwen[^/]*\/?$/i.test(settings.policy) ? locateModel(settings.policy, project) : DEFAULT_MODEL;
   // verl drops a last, partial batch, so a batch larger than the data would give no step.
   const prompts = Math.min(PROMPTS_PER_STEP, train.length);
   // verl cuts a longer prompt from its start. A token is at least a byte.
@@ -71,7 +78,9 @@ GPUS=\${GPUS:-$(nvidia-smi -L | wc -l)}
 export HOPSMITH_URL=\${HOPSMITH_URL:-http://127.0.0.1:8400}
 export PYTHONPATH=$HERE\${PYTHONPATH:+:$PYTHONPATH}
 export RAY_USAGE_STATS_ENABLED=0
-CALL_FORMAT=$(python3 "$HERE/check.py" "$MODEL")
+CHECKED=$(python3 "$HERE/check.py" "$MODEL" ${agent.thinking})
+read -r CALL_FORMAT HOPSMITH_PROMPT_OPENS_THOUGHT <<<"\${CHECKED##*$'\\n'}"
+export HOPSMITH_PROMPT_OPENS_THOUGHT
 
 overrides=(
   "data.train_files='$HERE/train.parquet'"
@@ -109,6 +118,7 @@ overrides=(
   "reward.custom_reward_function.path='$HERE/hopsmith_reward.py'"
   "+ray_kwargs.ray_init.runtime_env.env_vars.PYTHONPATH='$PYTHONPATH'"
   "+ray_kwargs.ray_init.runtime_env.env_vars.HOPSMITH_URL='$HOPSMITH_URL'"
+  "+ray_kwargs.ray_init.runtime_env.env_vars.HOPSMITH_PROMPT_OPENS_THOUGHT='$HOPSMITH_PROMPT_OPENS_THOUGHT'"
 
   "trainer.n_gpus_per_node=$GPUS"
   trainer.project_name=hopsmith
@@ -133,24 +143,25 @@ async function* corpusLines(corpus: Corpus): AsyncGenerator<string> {
 }
 
 /** The settings with which `hopsmith serve`, in the export's folder, searches and grades as the project does. */
-function serveSettings({ search: { retriever, embeddings }, grpo: { grader } }: Settings): string {
+function serveSettings({ search: { retriever, embeddings }, grpo: { grader } }: Settings, project: string): string {
+  const local = locateModel(embeddings.local, project);
   return stringify({
     corpus: CORPUS_FILE,
     source: { passageWords: UNSPLIT_WORDS },
-    ...(retriever === "hybrid" && { search: { retriever, embeddings } }),
+    ...(retriever === "hybrid" && { search: { retriever, embeddings: { ...embeddings, local } } }),
     ...(grader !== null && { grpo: { grader } }),
   });
 }
 
-export async function writeVerlSetup(lake: Lake, setup: VerlSetup, folder: string): Promise<void> {
+export async function writeVerlSetup(lake: Lake, setup: VerlSetup, folder: string, project: string): Promise<void> {
   const { settings, agent, corpus: ref } = setup;
   for (const name of PYTHON_FILES) await copyFile(packageFile(`recipes/verl/${name}`), join(folder, name));
   await writeFile(join(folder, "tools.yaml"), toolConfig(agent));
-  await writeFile(join(folder, "train.sh"), launchScript(setup), { mode: 0o755 });
+  await writeFile(join(folder, "train.sh"), launchScript(setup, project), { mode: 0o755 });
   if (!ref) return;
   const corpus = (await reapplyExclusions(lake, ref, settings.source))?.corpus ?? (await openCorpus(lake, ref));
   await writeFile(join(folder, CORPUS_FILE), corpusLines(corpus));
-  await writeFile(join(folder, "hopsmith.yaml"), serveSettings(settings));
+  await writeFile(join(folder, "hopsmith.yaml"), serveSettings(settings, project));
 }
 
 /** The dataset card's section on training. */

@@ -44,7 +44,8 @@ export async function exportData(kind: DatasetFormat, id: string | undefined, op
     const named = id === undefined ? undefined : await Run.open(lake, id);
     const run = named?.plan.command === "eval" ? await trainingRun(named) : named;
     const data = await loadExportData(lake, run, settings);
-    const [rows, leftOut] = [await exportDatasets(lake, kind, data, folder), leftOutOf(kind, data)];
+    const rows = await exportDatasets(lake, kind, data, folder, options.folder);
+    const leftOut = leftOutOf(kind, data);
     const files = ["README.md", ...Object.keys(rows)];
     files.push(...(await readdir(folder)).filter((name) => !files.includes(name)));
     const wrote = oneLine(`Wrote these files and their dataset card to ${folder}.`);

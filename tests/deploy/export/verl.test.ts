@@ -29,7 +29,13 @@ async function exported(settings: object, searched: "corpus" | "results" = "corp
     question("b", { split: "train" }),
   ]);
   await lake.publish("questions", "synthesized", [part], { runId: null, inputs: { [searched]: ref } });
-  await exportDatasets(lake, "verl", await loadExportData(lake, undefined, Settings.parse(settings)), folder);
+  await exportDatasets(
+    lake,
+    "verl",
+    await loadExportData(lake, undefined, Settings.parse(settings)),
+    folder,
+    "/project",
+  );
   return folder;
 }
 
@@ -39,6 +45,19 @@ test("the corpus reads back as it was, without what is now excluded, and a small
   const yaml = (name: string) => parse(readFileSync(join(folder, name), "utf8"));
   expect(Settings.parse(yaml("hopsmith.yaml")).corpus).toBe("corpus.jsonl");
   expect(yaml("tools.yaml").tools[0].config).toMatchObject({ results: 10, budget: 3 });
+});
+
+test("a model's folder is named by its whole path, and the reward is told if prompts open a thought", async () => {
+  const search = { retriever: "hybrid", embeddings: { local: "./embedder" } };
+  const [folder, programs] = [await exported({ policy: "./models/Qwen3-4B", search }), scratchFolder()];
+  expect(parse(readFileSync(join(folder, "hopsmith.yaml"), "utf8")).search.embeddings.local).toBe("/project/embedder");
+  const python = '#!/bin/sh\nif [ "$1" = -m ]; then printf "%s\\n" "$@"; else echo hermes yes; fi\n';
+  writeFileSync(join(programs, "python3"), python, { mode: 0o755 });
+  const env = { PATH: `${programs}:${process.env.PATH}`, GPUS: "2" };
+  const printed = execFileSync("bash", [join(folder, "train.sh")], { env, encoding: "utf8" });
+  expect(printed).toContain("model.path='/project/models/Qwen3-4B'\n");
+  expect(printed).toContain("multi_turn.format=hermes\n");
+  expect(printed).toContain("env_vars.HOPSMITH_PROMPT_OPENS_THOUGHT='yes'\n");
 });
 
 test("for questions from the web there is no corpus, and the launch script passes a policy's name on as text", async () => {
