@@ -9,6 +9,9 @@ export class CapReached extends InputError {}
 /** The data or work comes from a later release. A worker that meets it leaves the work to other workers. */
 export class NewerFormat extends InputError {}
 
+/** A training server gave no answer for as long as it was waited for. */
+export class ServerUnreachable extends InputError {}
+
 /** The disk is full. The run fails without a retry, and can be resumed once there is room. */
 export class DiskFull extends Error {}
 

@@ -1,8 +1,10 @@
 // Opens the back end that holds a run's checkpoints. This is the one place that chooses it by its kind.
-import { intersection } from "es-toolkit/array";
+import { compact, intersection } from "es-toolkit/array";
+import { ServerUnreachable } from "../../schemas/errors.ts";
 import type { Calls } from "../clients/calls/calls.ts";
 import { openCalls } from "../clients/calls/open.ts";
 import { localEngine } from "../engine/engine.ts";
+import { mapConcurrently } from "../lake/store.ts";
 import { runtimeOf } from "../policy/resolve.ts";
 import type { Run } from "../runs/run.ts";
 import { redactSecrets } from "../util/secrets.ts";
@@ -34,18 +36,36 @@ export async function openBackend(run: Run, trained = run, given: Partial<Backen
 /** A run's checkpoint files that could not be deleted, since its server refused or did not answer. */
 export interface FailedDeletion {
   run_id: string;
+  /** These files stay in the lake, so that a later attempt finds their states. */
   keys: string[];
+  server: string | null;
+  /** The server's own names for what is left on it. */
+  states: string[];
+  /** The server did not answer. It may be gone for good, so this does not fail a command, as a refusal does. */
+  unreachable: boolean;
   error: string;
 }
 
+/** A cleanup can be repeated, so it does not wait out a server's restart, as training does. */
+const MAX_CLEANUP_WAIT_SECONDS = 10;
+
 /** Deletes a run's checkpoint files and the states that they name, for a command that goes on if a server is down. */
 export async function tryDeletingCheckpoints(run: Run, keys: string[]): Promise<FailedDeletion[]> {
+  const { backend } = run.settings;
+  const waitSeconds = Math.min(backend.waitSeconds, MAX_CLEANUP_WAIT_SECONDS);
   try {
-    await (await openBackend(run)).delete(keys);
+    await (await openBackend(run.withOverrides({ ...run.settings, backend: { ...backend, waitSeconds } }))).delete(
+      keys,
+    );
     return [];
   } catch (error) {
-    if (run.settings.backend.kind === "local") throw error;
-    const left = intersection(keys, await run.lake.store.list(checkpointFolder(run.id)));
-    return [{ run_id: run.id, keys: left, error: redactSecrets((error as Error).message) }];
+    if (backend.kind === "local") throw error;
+    const { store } = run.lake;
+    const left = intersection(keys, await store.list(checkpointFolder(run.id)));
+    const { findStatePath } = await import("./tinker/states.ts");
+    const records = left.filter((key) => key.endsWith(".json"));
+    const states = compact(await mapConcurrently(records, (key) => findStatePath(store, key)));
+    const cause = { unreachable: error instanceof ServerUnreachable, error: redactSecrets((error as Error).message) };
+    return [{ run_id: run.id, keys: left, server: backend.url, states, ...cause }];
   }
 }

@@ -6,6 +6,7 @@ import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../../schemas/errors.ts";
 import type { CallRow } from "../../schemas/records.ts";
 import type { SettingChange } from "../../schemas/run.ts";
+import { onServer } from "../../schemas/settings-backend.ts";
 import { PROBE_ROLE } from "../agent/probe.ts";
 import { withListPrices } from "../clients/llm/list-prices.ts";
 import { lastCheckpoint } from "../runs/progress.ts";
@@ -118,10 +119,22 @@ async function recipeChangeError(run: Run, difference: Difference, hint = ""): P
   );
 }
 
-async function acceptedEdits(run: Run, file: SettingsOptions, keepRecipe = false): Promise<Difference[]> {
+/** The file may by now name another server, which has none of the run's checkpoints. So only --set changes these. */
+const namesServer = ({ path: [section, name] }: Difference): boolean =>
+  section === "backend" && ["url", "apiKeyEnv", "paid"].includes(name);
+
+async function acceptedEdits(
+  run: Run,
+  file: SettingsOptions,
+  { keepRecipe, set = [], log }: ResumeOptions,
+): Promise<Difference[]> {
   const accepted: Difference[] = [];
   for (const edit of fileEdits(run, file)) {
-    if (!(await changesRecipe(run, edit))) accepted.push(edit);
+    const setting = edit.path.join(".");
+    if (namesServer(edit)) {
+      if (onServer(run.settings) && !set.some((assignment) => assignment.includes(setting)))
+        log(`The run keeps its own ${setting}. If its server has moved, resume with --set ${setting}=VALUE.`);
+    } else if (!(await changesRecipe(run, edit))) accepted.push(edit);
     else if (!keepRecipe)
       throw await recipeChangeError(run, edit, "To ignore the settings file's edits, add --keep-recipe. ");
   }
@@ -134,7 +147,7 @@ export async function withResumeSettings(run: Run, options: ResumeOptions): Prom
     throw new InputError(`The run ${run.id} was cancelled, so it cannot be resumed. Start a new run.`);
   const file = settingsFileOf(run, options);
   if (status !== "completed") checkExclusions(run, file);
-  const edits = status === "completed" ? [] : await acceptedEdits(run, file, options.keepRecipe);
+  const edits = status === "completed" ? [] : await acceptedEdits(run, file, options);
   const { lake, temporal, worker } = run.settings;
   const edited = { ...withAssignments(withEdits(run.settings, edits), options.set ?? []), lake, temporal, worker };
   const changed = diffSettings(run.settings, edited);

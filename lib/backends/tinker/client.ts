@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
-import { CapReached, InputError } from "../../../schemas/errors.ts";
+import { CapReached, InputError, ServerUnreachable } from "../../../schemas/errors.ts";
 import type { BackendSettings } from "../../../schemas/settings-backend.ts";
 import { RetryableError } from "../../clients/calls/calls.ts";
 import {
@@ -26,6 +26,7 @@ const REQUEST_TIMEOUT_MS = 120_000;
 /** A server holds a poll for minutes. A shorter one finds a dead connection sooner. */
 const POLL_TIMEOUT_MS = 45_000;
 const MIN_POLL_INTERVAL_MS = 100;
+const MAX_REDIRECTS = 5;
 
 export type Connection = Pick<BackendSettings, "apiKeyEnv" | "timeoutSeconds" | "waitSeconds"> & { url: string };
 
@@ -116,16 +117,23 @@ export class TinkerClient {
     throw new InputError(`${this.name} gave no result in ${timeoutSeconds} s. Raise backend.timeoutSeconds.`);
   }
 
-  /** Streams a file from a route, or from a signed link, which is on another host and so gets no key. */
+  /** Streams a file from a route or a signed link, through redirects. Neither a link nor another host gets the key. */
   async download(source: { route: string } | { link: string }, signal?: AbortSignal): Promise<ReadableStream> {
-    const url = "link" in source ? source.link : this.urlOf(source.route);
-    const headers = "link" in source ? {} : await this.credentials(this.currentJwt());
-    const response = await fetchWithoutTimeout(url, { headers, signal }).catch((error) => {
-      throw new TinkerError(`${this.name} did not serve a file: ${toConnectionError(error).message}.`);
-    });
-    if (response.ok && response.body) return response.body;
-    await response.body?.cancel();
-    throw new TinkerError(`${this.name} answered a download with ${response.status}.`, response.status);
+    let url = "link" in source ? source.link : this.urlOf(source.route);
+    let headers = "link" in source ? {} : await this.credentials(this.currentJwt());
+    for (let redirects = 0; ; redirects++) {
+      const response = await fetchWithoutTimeout(url, { headers, signal }).catch((error) => {
+        throw new TinkerError(`${this.name} did not serve a file: ${toConnectionError(error).message}.`);
+      });
+      if (response.ok && response.body) return response.body;
+      await response.body?.cancel();
+      const location = response.status < 400 && response.headers.get("location");
+      const next = location ? URL.parse(location, url) : null;
+      if (!next || !/^https?:$/.test(next.protocol) || redirects === MAX_REDIRECTS)
+        throw new TinkerError(`${this.name} answered a download with ${response.status}.`, response.status);
+      if (next.origin !== new URL(url).origin) headers = {};
+      url = next.href;
+    }
   }
 
   private urlOf(route: string): string {
@@ -154,7 +162,9 @@ export class TinkerClient {
       if (!(error instanceof RetryableError)) throw error;
       const failure = `${this.name} did not answer ${route}: ${error.message}.`;
       if (once) throw new TinkerError(failure);
-      throw new InputError(`${failure} Check that it is running, or raise backend.waitSeconds (${waitSeconds}).`);
+      throw new ServerUnreachable(
+        `${failure} Check that it is running, or raise backend.waitSeconds (${waitSeconds}).`,
+      );
     }
   }
 

@@ -5,6 +5,7 @@ import { posix } from "node:path";
 import { difference, partition, uniq, uniqBy } from "es-toolkit/array";
 import { InputError } from "../../../schemas/errors.ts";
 import type { Table } from "../../../schemas/tables.ts";
+import type { FailedDeletion } from "../../backends/open.ts";
 import type { Lake } from "../../lake/lake.ts";
 import { reportKey } from "../../lake/layout.ts";
 import { isReferenced } from "../../lake/part-references.ts";
@@ -56,6 +57,8 @@ export interface PurgeReport {
   ended_runs: string[];
   /** Runs whose checkpoints were trained on the removed data. */
   checkpoints: { run_id: string; deleted: boolean }[];
+  /** What a server did not delete. Purging again with `checkpoints` tries again. */
+  failed: FailedDeletion[];
 }
 
 function countRows(deletions: readonly RowDeletion[]): PurgeReport["rows"] {
@@ -136,7 +139,7 @@ async function prepare(
   return { ...found, plan, runs, affected, marked, withTaintedBase, bases, tainted };
 }
 
-async function apply(lake: Lake, prepared: Purge, { checkpoints, folders }: PurgeOptions): Promise<void> {
+async function apply(lake: Lake, prepared: Purge, { checkpoints, folders }: PurgeOptions): Promise<FailedDeletion[]> {
   const { tombstones, plan, runs, affected, marked, withTaintedBase, bases, tainted } = prepared;
   await writeTombstones(lake.store, tombstones);
   for (const { run, mark } of marked) await markPurged(run, mark);
@@ -148,20 +151,20 @@ async function apply(lake: Lake, prepared: Purge, { checkpoints, folders }: Purg
   if (folders) await deleteAdapters(runs, tainted, folders);
   const failed = checkpoints ? (await mapConcurrently(tainted, deleteCheckpoints)).flat() : [];
   await lake.cleanUpAfterDelete();
-  if (failed.length > 0)
-    throw new InputError(
-      `The documents are purged, but checkpoints of ${failed.map(({ run_id }) => run_id).join(", ")} remain on a server. ${failed[0].error} Then purge again with --checkpoints.`,
-    );
+  return failed;
 }
 
 export async function purge(lake: Lake, ids: readonly string[], options: PurgeOptions = {}): Promise<PurgeReport> {
   const { dryRun = false, checkpoints = false, log } = options;
+  let failed: FailedDeletion[] = [];
   const { targets, similar, reusedIds, plan, affected, bases, tainted } = dryRun
     ? await prepare(lake, ids, options)
     : await withPurgeLock(lake.store, ids, {
         onWait: () => log?.("Waiting for an import, or a run that is starting."),
         plan: () => prepare(lake, ids, options),
-        apply: (prepared) => apply(lake, prepared, options),
+        async apply(prepared) {
+          failed = await apply(lake, prepared, options);
+        },
       });
   const [referenced, loose] = partition(plan.deletions, isReferenced);
   const namesakes = [...plan.matcher.sameTitleDocuments.filter(({ title }) => title !== ""), ...similar];
@@ -183,6 +186,10 @@ export async function purge(lake: Lake, ids: readonly string[], options: PurgeOp
     namesakes: uniqBy(namesakes, ({ dataset, id }) => `${dataset}/${id}`).map(({ dataset, id }) => ({ dataset, id })),
     reused_ids: reusedIds,
     ended_runs: affected.map(({ id }) => id).filter((id) => !completed.includes(id)),
-    checkpoints: tainted.map(({ id }) => ({ run_id: id, deleted: checkpoints })),
+    checkpoints: tainted.map(({ id }) => ({
+      run_id: id,
+      deleted: checkpoints && !failed.some(({ run_id }) => run_id === id),
+    })),
+    failed,
   };
 }

@@ -1,6 +1,7 @@
 // The commands that delete from the lake: `gc` removes unreferenced files, and `purge` removes documents.
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import type { FailedDeletion } from "../../../lib/backends/open.ts";
 import { collectGarbage, type GcReport } from "../../../lib/inspect/gc.ts";
 import { type PurgeOptions, type PurgeReport, purge } from "../../../lib/inspect/purge/purge.ts";
 import type { Lake } from "../../../lib/lake/lake.ts";
@@ -19,6 +20,17 @@ const FILE_LABELS: Record<keyof PurgeReport["files"], string> = {
   tiny_bases: "tiny bases",
 };
 
+function describeFailure({ run_id, server, states, unreachable, error }: FailedDeletion): string {
+  const cause = unreachable ? "It does not answer. If it is gone for good, erase its storage yourself." : error;
+  return oneLine(
+    `${states.length} checkpoints of the run ${run_id} remain on the server at ${server}, and --json lists them. ${cause} Repeat this command to try again.`,
+  );
+}
+
+function failIfRefused(failed: readonly FailedDeletion[]): void {
+  if (failed.some(({ unreachable }) => !unreachable)) process.exitCode = 1;
+}
+
 function describeCollection({
   dry_run,
   files,
@@ -34,8 +46,7 @@ function describeCollection({
     lines.push(
       `${deferred.files} more cannot be deleted until these runs end or are paused: ${deferred.runs.join(", ")}.`,
     );
-  for (const { run_id, keys, error } of failed)
-    lines.push(oneLine(`${keys.length} checkpoints of the run ${run_id} remain on its server. ${error}`));
+  lines.push(...failed.map(describeFailure));
   return lines.join("\n");
 }
 
@@ -56,7 +67,7 @@ export async function gc(options: CommonOptions & { dryRun?: boolean; minAge: nu
     return collectGarbage(lake, { minAgeSeconds, keepDays: settings.checkpoints.keepDays, versions }, dryRun);
   });
   print(options, { ...collection, temp_folders }, describeCollection);
-  if (collection.failed.length > 0) process.exitCode = 1;
+  failIfRefused(collection.failed);
 }
 
 function describeRemoved({ dry_run, documents, rows, files }: PurgeReport): string[] {
@@ -75,15 +86,16 @@ function describeRemoved({ dry_run, documents, rows, files }: PurgeReport): stri
 }
 
 function describePurge(report: PurgeReport): string {
-  const { dry_run, ended_runs, checkpoints, namesakes, reused_ids } = report;
+  const { dry_run, ended_runs, checkpoints, failed, namesakes, reused_ids } = report;
   const lines = describeRemoved(report);
   if (ended_runs.length > 0)
     lines.push(`Unfinished runs that ${dry_run ? "could" : "can"} no longer be resumed: ${ended_runs.join(", ")}.`);
   if (checkpoints.length > 0) {
     const deleted = dry_run ? "They would be deleted." : "They were deleted.";
-    const outcome = checkpoints[0].deleted ? deleted : "To delete them, purge again with --checkpoints.";
+    const kept = failed.length > 0 ? "All were deleted but these:" : "To delete them, purge again with --checkpoints.";
+    const outcome = checkpoints.every((one) => one.deleted) ? deleted : kept;
     const runs = checkpoints.map(({ run_id }) => run_id).join(", ");
-    lines.push(`These runs' checkpoints learned from it: ${runs}. ${outcome}`);
+    lines.push(`These runs' checkpoints learned from it: ${runs}. ${outcome}`, ...failed.map(describeFailure));
   }
   for (const id of reused_ids)
     lines.push(oneLine(`Another document has since taken the id ${id}, and stays. To remove it too, purge once more.`));
@@ -103,4 +115,5 @@ export async function purgeDocuments(ids: string[], options: CommonOptions & Pur
   // A killed worker may have left rows of the documents there.
   if (!options.dryRun) await deleteAbandonedTempDirs();
   print(options, report, describePurge);
+  failIfRefused(report.failed);
 }

@@ -1,8 +1,12 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer, type RequestListener } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { range } from "es-toolkit/math";
-import { describe, expect, type onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import type { Backend } from "../../../lib/backends/backend.ts";
+import { TinkerClient } from "../../../lib/backends/tinker/client.ts";
 import { CapReached, InputError } from "../../../schemas/errors.ts";
 import type { Checkpoint } from "../../../schemas/run.ts";
 import type { Fault, TinkerServer } from "../../support/tinker-server.ts";
@@ -137,6 +141,28 @@ describe("the hosted service's key", () => {
       server.requests.filter((request) => request.credential === credential).map(({ route }) => route);
     expect(routesWith("key")).toEqual(["client/config", "auth/token", "auth/token"]);
     expect(routesWith("none")).toEqual([expect.stringMatching(/^\/files/), expect.stringMatching(/^\/files/)]);
+  });
+
+  test("follows a download's redirects only within its own server", async () => {
+    vi.stubEnv("STAND_IN_KEY", KEY);
+    const keys: unknown[] = [];
+    async function serve(answer: RequestListener): Promise<string> {
+      const server = createServer((request, response) => {
+        if (request.method === "POST") return response.end("{}");
+        keys.push(request.headers["x-api-key"]);
+        answer(request, response);
+      });
+      await once(server.listen(0, "127.0.0.1"), "listening");
+      onTestFinished(() => void server.close());
+      return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    }
+    const storage = await serve((_, response) => response.end("weights"));
+    const url = await serve(({ url }, response) =>
+      response.writeHead(302, { location: url === "/api/v1/moved" ? storage : "moved" }).end(),
+    );
+    const client = await TinkerClient.connect({ url, apiKeyEnv: "STAND_IN_KEY", timeoutSeconds: 5, waitSeconds: 0 });
+    expect(await new Response(await client.download({ route: "file" })).text()).toBe("weights");
+    expect(keys).toEqual([KEY, KEY, undefined]);
   });
 
   test("stays out of the error when it is wrong", async () => {
