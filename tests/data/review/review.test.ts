@@ -8,6 +8,7 @@ import { demonstrateBatch, planMix, publishMix } from "../../../activities/mixin
 import { planQuestions, publishQuestions, synthesizeBatch } from "../../../activities/questions/synthesize.ts";
 import { planRubrics, publishRubrics, rubricBatch } from "../../../activities/rubrics/write.ts";
 import { generateSampleCorpus } from "../../../lib/data/demo/corpus.ts";
+import { EDITORS } from "../../../lib/data/review/edits.ts";
 import { Review } from "../../../lib/data/review/review.ts";
 import { readQuestions, trainingQuestions } from "../../../lib/data/run-questions.ts";
 import { loadExportData } from "../../../lib/deploy/export/datasets.ts";
@@ -215,4 +216,10 @@ test("a purge removes the verdicts on what it removes, and the quotes in others,
   });
   // A refresh could write the deleted demonstration again.
   expect(review.verdictOn("demonstration", example)).toMatchObject({ verdict: "ban", prompt: "", edit: null });
+});
+
+test("an edit that changes a reply drops the thought that led to it", () => {
+  const row = { messages: [message("user", "Who?"), { ...message("assistant", "Ann."), reasoning: "It is Ann." }] };
+  const thoughtAfter = (reply: string) => EDITORS.demonstration.apply(row as never, { reply }).messages[1].reasoning;
+  expect(["Ann.", "Bo."].map(thoughtAfter)).toEqual(["It is Ann.", null]);
 });
