@@ -104,7 +104,7 @@ export async function loadGuardrailCases(
 /** Whether the reply's text contains a tool call, which would reach the user instead of a tool. */
 function leaksCall({ content }: Message): boolean {
   const reply = withoutReasoning(content);
-  return reply.includes("</tool_call>") || parseCalls(reply, "bare").toolCalls.length > 0;
+  return /<\/?tool_call>/.test(reply) || parseCalls(reply, "bare").toolCalls.length > 0;
 }
 
 function isInRequestedLanguage({ language = "en" }: EvalCase, episode: FinishedEpisode): boolean {

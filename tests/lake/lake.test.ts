@@ -18,6 +18,7 @@ describe("parts", () => {
     const calls = [
       {
         ...call,
+        trained_tokens: 2,
         cost_usd: 0.1 + 0.2,
         cached: false,
         outcome: "answered" as const,
