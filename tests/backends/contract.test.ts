@@ -77,11 +77,11 @@ describe.each(Object.entries(BACKENDS))("the %s back end", async (kind, given) =
   const sft: PolicyBatch = { objective: { kind: "sft" }, examples };
   const logprobsOf = async (checkpoint: Checkpoint) => (await backend.logprobs(checkpoint, turns)).flat();
 
-  function train(from: Checkpoint, batches: TrainingStep["batch"][], role: ModelRole = "policy") {
+  function train(from: Checkpoint, batches: TrainingStep["batch"][], role: ModelRole = "policy", update = UPDATE) {
     return backend.train({
       role,
       from,
-      steps: batches.map((batch) => ({ batch, update: UPDATE })),
+      steps: batches.map((batch) => ({ batch, update })),
       folder: newFolder(),
     });
   }
@@ -173,7 +173,9 @@ describe.each(Object.entries(BACKENDS))("the %s back end", async (kind, given) =
       return mean(margins.map((margin, index) => Math.log1p(Math.exp(margin)) - labels[index] * margin));
     }
     const untrained = await backend.initialize("preference", newFolder());
-    const { checkpoint, steps } = await train(untrained, Array(4).fill({ pairs }), "preference");
+    // The two orders pull against each other, so a larger step overshoots on a model with sharp logits.
+    const update = { ...UPDATE, learningRate: UPDATE.learningRate / 10 };
+    const { checkpoint, steps } = await train(untrained, Array(4).fill({ pairs }), "preference", update);
     expectClose([steps[0].loss], [await lossOf(untrained)]);
     expect(await lossOf(checkpoint)).toBeLessThan(steps[0].loss);
   });

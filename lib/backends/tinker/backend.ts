@@ -77,7 +77,7 @@ class TinkerBackend implements Backend {
       checkUpdates(client, averages, updates);
       const isGpuSkyRl = client.dialect === "skyrl" && !averages;
       const norm = isGpuSkyRl ? await probeNewNorm(probe) : undefined;
-      await probeSampler(probe, isGpuSkyRl ? () => this.open({}) : undefined);
+      await probeSampler(probe, averages, isGpuSkyRl ? () => this.open({}) : undefined);
       return norm;
     });
     if (newNorm !== undefined) await this.withProbe((probe) => probeWeightDecay(probe, newNorm, updates));

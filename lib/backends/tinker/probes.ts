@@ -25,8 +25,10 @@ export const MOST_PROBE_TOKENS: TokenCounts = { prefill: 300, sampled: 64, train
 
 const [SAMPLES, SAMPLE_TOKENS] = [4, 16];
 const MASKED_TOKENS = 4;
-/** The mean gap in log-probability. Rounding in bfloat16 stays under a quarter of this. */
-const MAX_SAMPLER_GAP = 0.2;
+/** The mean gap in log-probability. JAX samples with its trainer's code, and other servers with other kernels. */
+const MAX_SAMPLER_GAP = { jax: 0.08, other: 0.2 };
+/** JAX saves as many experts' adapters as the rank, and then cannot load them. */
+const TOO_MANY_EXPERTS = /Incompatible types for broadcasting/;
 /** The relative error that rounding may give a ratio of gradient norms. */
 const TOLERANCE = 0.15;
 const SKYRL_WEIGHT_DECAY = 0.01;
@@ -129,7 +131,11 @@ async function withProbeSampler<T>(model: RemoteModel, use: (sample: SamplingSes
  * Checks that the sampler has the trainer's weights, and computes as it does. With `openOther`, an untrained model is
  * synced after this one, which on a server that merges adapters into its sampler takes this one's place.
  */
-export async function probeSampler(probe: Probe, openOther?: () => Promise<RemoteModel>): Promise<void> {
+export async function probeSampler(
+  probe: Probe,
+  isJax: boolean,
+  openOther?: () => Promise<RemoteModel>,
+): Promise<void> {
   const { model, tokens: context, count } = probe;
   const { logprob } = await measureStep(probe, {});
   await measureStep(probe, { update: { ...NO_UPDATE, learningRate: 3e-4 } }, logprob);
@@ -158,10 +164,15 @@ export async function probeSampler(probe: Probe, openOther?: () => Promise<Remot
       throw new InputError(
         `${model.client.name} samples every model from the one that was synced last. Start it with "trainer.policy.megatron_config.lora_config.merge_lora": false in --backend-config.`,
       );
-    if (!(gap <= MAX_SAMPLER_GAP))
+    if (!(gap <= MAX_SAMPLER_GAP[isJax ? "jax" : "other"]))
       throw new InputError(
         `${model.client.name} samples from another model than it trains: their log-probabilities differ by ${gap.toFixed(2)} a token. SkyRL's JAX back end does so with Qwen3.5: use its Megatron back end, or another policy.`,
       );
+  } catch (error) {
+    if (!isJax || !TOO_MANY_EXPERTS.test(String(error))) throw error;
+    throw new InputError(
+      `${model.client.name} runs SkyRL's JAX back end, which cannot sample a model with more experts than lora.rank. Raise lora.rank and its max_lora_rank to the number of experts, or use its Megatron back end.`,
+    );
   } finally {
     await other?.close();
   }

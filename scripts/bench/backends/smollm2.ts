@@ -18,10 +18,10 @@ const TARGETS = { gapPoints: 10, accuracyPoints: 25 };
 const SHARED = {
   policy: POLICY,
   lora: { rank: 16 },
-  agent: { results: 1, snippetWords: 20, maxTurnTokens: 24, budget: 1 },
+  agent: { results: 1, snippetWords: 20, maxTurnTokens: 32, budget: 1 },
   questions: { limit: 400, kinds: { chain: 0, lookup: 1, bridge: 0, comparison: 0 }, formatShare: 0, testShare: 0.3 },
   mix: { notes: false, weights: { one_search: 0, conversation: 0, abstain: 0, language: 0, no_tools: 0 } },
-  sft: { examples: 64, styleShare: 0, batch: 2, learningRate: 0.001, maxGradientNorm: null },
+  sft: { examples: 96, styleShare: 0, batch: 2, learningRate: 0.001, maxGradientNorm: null },
   eval: { models: ["sft"], questions: 96, temperature: 0 },
 };
 const ON_SERVER = {
