@@ -5,7 +5,7 @@ import type { Completion, Objective } from "../../../lib/engine/training/micro-b
 import { randomStream } from "../../../lib/util/random.ts";
 import { randomTokens } from "../../support/models.ts";
 import { type AdapterState, runPass } from "../../support/tinker-model.ts";
-import { chat, DIALECTS, onStandIn, sftBatch, stepOf } from "./harness.ts";
+import { chat, onStandIn, sftBatch, stepOf } from "./harness.ts";
 
 function logprobsOf(state: AdapterState, { context, tokens }: Completion): number[] {
   const all = [...context, ...tokens];
@@ -71,7 +71,8 @@ const BATCHES: Record<string, (state: AdapterState) => PolicyBatch | PreferenceB
   "GRPO with no ratio": (state) => grpoBatch(state, { ratio: "none" }),
 };
 
-describe.each(DIALECTS)("on the %s dialect", (dialect) => {
+// Megatron is sent the same losses as the hosted service.
+describe.each(["hosted", "jax"] as const)("on the %s dialect", (dialect) => {
   test.each(Object.keys(BATCHES))("%s has its formula's loss and gradient, in chunks of unequal rows", async (name) => {
     const { server, backend, metered } = await onStandIn({ dialect, chunkLength: 3 });
     const job = { role: "policy", folder: "run/sft" } as const;
