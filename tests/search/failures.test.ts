@@ -50,10 +50,11 @@ test("training outlasts one bad batch, and stops once too many of its recent sea
     /web:1\] |search failed/.test(chat.decode(context).split("Where?")[1])
       ? "Answer: Hallstatt"
       : `<tool_call>{"name": "search_web", "arguments": {"query": "salt ${searches++}"}}</tool_call>`;
-  const engine = {
-    sample: async ({ requests }) => requests.map(({ context }) => ({ tokens: [...chat.encode(say(context)), CLOSE] })),
+  const sampler = {
+    sample: async (requests) => requests.map(({ context }) => ({ tokens: [...chat.encode(say(context)), CLOSE] })),
   };
-  const scripted = { ...dependencies, policy: async () => ({ chat, engine }) } as Dependencies;
+  const backend = { withSampler: (_checkpoint, _purpose, use) => use(sampler) };
+  const scripted = { ...dependencies, chat: async () => chat, backend: async () => backend } as Dependencies;
   const checkpoint = await saveWeights(run.lake.store, `${run.id}/base`, Buffer.from("weights"));
   const group = { task: { kind: "question", row: { question: "Where?" } }, key: [] };
   const sample = (size: number) => sampleGroups(scripted, run, [group], { checkpoint, size, temperature: 1 });

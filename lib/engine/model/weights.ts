@@ -49,7 +49,6 @@ const MAX_BAND_WEIGHTS = 2 ** 25;
 
 const mapped = (stored: StoredTensor): Value => external(stored, stored.shape, ELEMENT_TYPES[stored.dtype].type);
 
-/** WebGPU has no bfloat16, so onnxruntime runs this cast on the host. */
 const widen = (x: Value): Value => (x.type === "float32" ? x : cast(x, "float32"));
 
 /** Each direction widens the matrix for itself, so that no wide copy waits for the backward pass. */
