@@ -77,7 +77,7 @@ test("a run waits for its device's queue, and `resume` moves it to another", asy
   expect(new Set(onEngine.map(({ queue, worker }) => `${queue} ${worker}`))).toEqual(
     new Set(["sampling", "training"].map((work) => `hopsmith-cpu-${work} ${workers[0].child.pid}`)),
   );
-  expect(readdirSync(folders[0].state)).toEqual(["tensorboard"]);
+  expect(readdirSync(folders[0].state)).toEqual([".gitignore", "tensorboard"]);
 });
 
 test("each step is taken once across continue-as-new, with no empty shard, and leaves no shard's file", async () => {
