@@ -2,7 +2,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { stepsOn, toleranceOf } from "../../scripts/bench/gpu/agreement.ts";
+import { DEVICE_TOLERANCE, stepsOn } from "../../scripts/bench/gpu/agreement.ts";
 import { relativeError } from "../../scripts/bench/parity/error.ts";
 import { lavapipe } from "../support/lavapipe.ts";
 import { scratchFolder } from "../support/models.ts";
@@ -27,7 +27,7 @@ describe.skipIf(!driver).each(["qwen3", "qwen2_full_training"])("%s on webgpu", 
     expect(relativeError(report.result.gradient, expected.gradient)).toBeLessThan(1e-4);
     for (const [figure, values] of Object.entries(expected)) {
       expect(Math.max(...values.map(Math.abs)), figure).toBeGreaterThan(0);
-      expect(relativeError(report.result[figure], values), figure).toBeLessThan(toleranceOf(figure));
+      expect(relativeError(report.result[figure], values), figure).toBeLessThan(DEVICE_TOLERANCE);
     }
   });
 
@@ -41,14 +41,14 @@ describe.skipIf(!driver).each(["qwen3", "qwen2_full_training"])("%s on webgpu", 
   });
 
   test("keeps the frozen weights, the KV cache and the optimizer's state on the device", () => {
-    // The KV cache starts as a row of padding, and a fresh optimizer's moments as zeros, once for each of four jobs.
+    // The KV cache starts as a row of padding.
     expect(report.hostTransfers).toMatchObject({
       ...(model === "qwen3" && { frozen0: 0 }),
       cache0: 1,
       newKv0: 0,
       probabilities: 0,
       gradient: 0,
-      firstMoment: 4,
+      firstMoment: 0,
       nextWeights: 0,
       nextFirstMoment: 0,
     });

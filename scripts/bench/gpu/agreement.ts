@@ -10,8 +10,7 @@ import { SMALL_CONFIGS } from "../small-configs.ts";
 import { writeRandomModel } from "../speed/random-model.ts";
 import { type StepFigures, takeEveryStep } from "./steps.ts";
 
-/** Adam divides by a gradient's own size, so a step enlarges the rounding of gradients that are near 0. */
-export const toleranceOf = (figure: string): number => (figure.endsWith("Weights") ? 1e-2 : 1e-3);
+export const DEVICE_TOLERANCE = 1e-3;
 const MIN_FAST_COSINE = 0.99;
 
 const LORA = { rank: 2, alpha: 4, layers: null };
@@ -50,7 +49,7 @@ export async function agreement(device: Device, folder: string): Promise<PartRes
     const expected = await stepsOn("cpu", "exact", name, folder);
     const actual = await stepsOn(device, "exact", name, folder);
     const errors = mapValues(expected, (values, figure) => relativeError(actual[figure], values));
-    const failed = Object.keys(errors).filter((figure) => !(errors[figure] <= toleranceOf(figure)));
+    const failed = Object.keys(errors).filter((figure) => !(errors[figure] <= DEVICE_TOLERANCE));
     // Only cuda has a fast form of its own.
     const fast = device === "cuda" ? await stepsOn(device, "fast", name, folder) : actual;
     const fastCosine = cosine(fast.gradient, expected.gradient);

@@ -2,7 +2,13 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { range } from "es-toolkit/math";
-import { type Engine, type EngineJob, localEngine, type TrainResult } from "../../../lib/engine/engine.ts";
+import {
+  type Engine,
+  type EngineJob,
+  localEngine,
+  type StateFiles,
+  type TrainResult,
+} from "../../../lib/engine/engine.ts";
 import { randomWeights } from "../../../lib/engine/model/initialize.ts";
 import { type Model, trainableTensors } from "../../../lib/engine/model/parameters.ts";
 import { encodeSafetensors, readFlatTensors } from "../../../lib/engine/model/safetensors.ts";
@@ -19,12 +25,22 @@ const STEPS = 2;
 
 const batchOf = (examples: Example[], objective: Objective): Batch => ({ examples, objective, microBatchTokens: 40 });
 
-/** Every trainable weight gets noise, so that an adapter has an effect. */
-function writeNoisyWeights(model: Model, file: string): string {
+/**
+ * Every trainable weight gets noise, so that an adapter has an effect. The optimizer is under way: its first step takes
+ * only each gradient's sign, which rounding decides for one near 0, so even two runs on one CPU would part there.
+ */
+function writeStartingState(model: Model, name: string): StateFiles {
   const random = randomStream("disturb");
   const weights = randomWeights(model, 1).map((weight) => weight + 0.2 * (random() - 0.5));
-  writeFileSync(file, encodeSafetensors(trainableTensors(model), weights));
-  return file;
+  function write(part: string, values: Float32Array): string {
+    writeFileSync(`${name}-${part}`, encodeSafetensors(trainableTensors(model), values));
+    return `${name}-${part}`;
+  }
+  const filled = (value: number): Float32Array => weights.map(() => value);
+  return {
+    weights: write("weights", weights),
+    optimizer: { firstMoment: write("first", filled(0)), secondMoment: write("second", filled(1e-5)), updates: 1 },
+  };
 }
 
 async function sampleTwoTurns(engine: Engine, job: EngineJob, weights: string): Promise<Completion[][]> {
@@ -51,8 +67,8 @@ export async function takeEveryStep({ model, runtime }: EngineJob, folder: strin
   mkdirSync(folder, { recursive: true });
   const engine = localEngine();
   const job = { model, runtime, folder };
-  const weights = writeNoisyWeights(model, join(folder, "policy"));
-  const from = { weights, optimizer: null };
+  const from = writeStartingState(model, join(folder, "policy"));
+  const { weights } = from;
   const repeated = (batch: Batch) => range(STEPS).map(() => ({ batch, update: UPDATE }));
 
   const rollouts = await sampleTwoTurns(engine, job, weights);
@@ -87,7 +103,7 @@ export async function takeEveryStep({ model, runtime }: EngineJob, folder: strin
     model: judge,
     // This is too little memory, so that activation checkpointing runs too.
     runtime: { ...runtime, memoryBytes: 1 },
-    from: { weights: writeNoisyWeights(judge, join(folder, "judge")), optimizer: null },
+    from: writeStartingState(judge, join(folder, "judge")),
     steps: repeated(batchOf(pairs, { kind: "sft" })),
   });
   return { ...figures, ...figuresOf("preference", judge, preference) };

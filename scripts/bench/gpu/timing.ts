@@ -61,6 +61,7 @@ export async function timing(device: Device, flags: readonly string[], folder: s
   );
   // PyTorch goes first, since its process returns the card's memory when it ends.
   const peer = timePeer(model, workloads, folder);
+  if (peer) console.error(`PyTorch, seconds: ${JSON.stringify(peer.seconds)}`);
   const ours = await timeOurs(device, model, workloads, join(folder, "checkpoints"));
   const typical = (seconds: Seconds) => mapValues(seconds, (all) => round(median(all.slice(1)), 3));
   return {
