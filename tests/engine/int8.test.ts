@@ -5,7 +5,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { localEngine } from "../../lib/engine/engine.ts";
 import { input, reshape } from "../../lib/engine/graph/ops.ts";
 import { compile } from "../../lib/engine/graph/program.ts";
-import { int8Matmul, quantizeMatrix } from "../../lib/engine/int8/matmul.ts";
+import { int8Matmul, quantizeMatrix, weightTypeFor } from "../../lib/engine/int8/matmul.ts";
 import { baseTensors, splitFlat, trainableTensors } from "../../lib/engine/model/parameters.ts";
 import { encodeSafetensors, readFlatTensors } from "../../lib/engine/model/safetensors.ts";
 import { Sampler } from "../../lib/engine/sampling/sampler.ts";
@@ -76,14 +76,25 @@ test("the fast gradient is near the exact one, and keeps its bits with less memo
   expect(written()).toEqual(files);
 });
 
-test("the largest weights and activations do not overflow a sum of 16 bits", async () => {
-  // A single channel is rotated into equal entries, so every weight and activation is as large as it may be.
-  const spikes = { data: new Float32Array(64).map((_, channel) => Number(channel % 32 === 0)), dims: [1, 64] };
-  const { matrix, scales } = quantizeMatrix(input("weight", [1, 64]), 32);
-  const product = int8Matmul(input("x", [1, 64]), 32)({ matrix, scales: reshape(scales, [1]) });
+async function productOf(x: Float32Array, weight: Float32Array, type) {
+  const [rows, outputs] = [x.length / 64, weight.length / 64];
+  const { matrix, scales } = quantizeMatrix(input("weight", [outputs, 64]), 32, type);
+  const product = int8Matmul(input("x", [rows, 64]), 32)({ matrix, scales: reshape(scales, [outputs]) });
   const program = await compile({ product }, RUNTIME);
-  expect((await program.run({ weight: spikes, x: spikes })).product[0]).toBeCloseTo(2, 1);
+  const result = await program.run({ x: { data: x, dims: [rows, 64] }, weight: { data: weight, dims: [outputs, 64] } });
   await program.release();
+  return result.product;
+}
+
+test.each([1, 20])("the largest weights and activations do not overflow a sum of 16 bits, in %i rows", async (rows) => {
+  // A single channel is rotated into equal entries, so every weight and activation is as large as it may be.
+  const spikes = new Float32Array(64 * rows).map((_, channel) => Number(channel % 32 === 0));
+  for (const sum of await productOf(spikes, spikes, await weightTypeFor(RUNTIME))) expect(sum).toBeCloseTo(2, 1);
+});
+
+test("the weight type that suits this CPU gives the bits of unsigned weights", async () => {
+  const [x, weight] = [Math.sin, Math.cos].map((wave) => new Float32Array(64 * 20).map((_, index) => wave(index ** 2)));
+  expect(await productOf(x, weight, await weightTypeFor(RUNTIME))).toEqual(await productOf(x, weight, "uint8"));
 });
 
 test("trainable weights are never quantized", async () => {

@@ -4,8 +4,10 @@
 
 import { range } from "es-toolkit/math";
 import {
+  cast,
   constant,
   elementwise,
+  input,
   integers,
   matmul,
   multiply,
@@ -16,9 +18,13 @@ import {
   transpose,
   type Value,
 } from "../graph/ops.ts";
+import { compile, type RuntimeOptions } from "../graph/program.ts";
 
 const LARGEST = 127;
-const ZERO_POINT = constant(Uint8Array.of(128), "uint8", []);
+const ZERO_POINTS = { uint8: constant(Uint8Array.of(128), "uint8", []), int8: constant(Uint8Array.of(0), "int8", []) };
+
+/** Activations are always unsigned. Weights of either type give the same bits. */
+export type WeightType = keyof typeof ZERO_POINTS;
 
 /** `matrix` is [inputs, outputs], and `scales` has one for each output. */
 export type Int8Matrix = Record<"matrix" | "scales", Value>;
@@ -43,30 +49,42 @@ function rowScales(x: Value): Value {
   return elementwise("Max", extreme("ReduceMax", 1), extreme("ReduceMin", -1));
 }
 
-/**
- * Weights are unsigned like activations, because with signed ones an x86 CPU without VNNI adds pairs of products in 16
- * bits, which overflow. A row of zeros has scale 0, so what it rounds to does not matter.
- */
-function quantizeRows(x: Value, channels: number): { quantized: Value; scales: Value } {
+/** A row of zeros has scale 0, so what it rounds to does not matter. */
+function quantizeRows(x: Value, channels: number, type: WeightType): { quantized: Value; scales: Value } {
   const rotated = rotate(x, channels);
   const scales = rowScales(rotated);
-  const inputs = [rotated, scales, operator("Expand", [ZERO_POINT, shapeOf(scales)], scales.shape)];
+  const inputs = [rotated, scales, operator("Expand", [ZERO_POINTS[type], shapeOf(scales)], scales.shape)];
   const byRow = { axis: 1, block_size: x.shape[1] as number };
-  return { quantized: operator("QuantizeLinear", inputs, x.shape, byRow, "uint8"), scales };
+  return { quantized: operator("QuantizeLinear", inputs, x.shape, byRow, type), scales };
+}
+
+function integerProduct(quantized: Value, { matrix, scales }: Int8Matrix): Value {
+  const inputs = [quantized, matrix, scalar(1), scales, ZERO_POINTS.uint8, ZERO_POINTS[matrix.type as WeightType]];
+  return operator("com.microsoft.MatMulIntegerToFloat", inputs, [null, matrix.shape[1]], {}, "float32");
+}
+
+/**
+ * onnxruntime uses VNNI only for signed weights, which makes them three times as fast. But an x86 CPU without VNNI adds
+ * pairs of their products in 16 bits, which overflow. So the largest factors are tried.
+ */
+export async function weightTypeFor(runtime: RuntimeOptions): Promise<WeightType> {
+  const size = 16;
+  const matrix = constant(new Uint8Array(size * size).fill(LARGEST), "int8", [size, size]);
+  const product = integerProduct(cast(input("x", [size, size]), "uint8"), { matrix, scales: scalar(1) });
+  const probe = await compile({ product }, runtime);
+  const result = await probe.run({ x: { data: new Float32Array(size * size).fill(255), dims: [size, size] } });
+  await probe.release();
+  return result.product.every((sum) => sum === size * LARGEST ** 2) ? "int8" : "uint8";
 }
 
 /** Quantizes x once, and returns its product with any matrix that was quantized with the same `channels`. */
 export function int8Matmul(x: Value, channels: number): (right: Int8Matrix) => Value {
-  const left = quantizeRows(x, channels);
-  return ({ matrix, scales }) => {
-    const inputs = [left.quantized, matrix, scalar(1), scales, ZERO_POINT, ZERO_POINT];
-    const product = operator("com.microsoft.MatMulIntegerToFloat", inputs, [null, matrix.shape[1]], {}, "float32");
-    return multiply(product, left.scales);
-  };
+  const left = quantizeRows(x, channels, "uint8");
+  return (right) => multiply(integerProduct(left.quantized, right), left.scales);
 }
 
 /** Quantizes a matrix of [outputs, inputs]. */
-export function quantizeMatrix(weight: Value, channels: number): Int8Matrix {
-  const { quantized, scales } = quantizeRows(weight, channels);
+export function quantizeMatrix(weight: Value, channels: number, type: WeightType): Int8Matrix {
+  const { quantized, scales } = quantizeRows(weight, channels, type);
   return { matrix: transpose(quantized, [1, 0]), scales };
 }

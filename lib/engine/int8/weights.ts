@@ -22,7 +22,7 @@ import { compile, type Program, type RuntimeOptions, releaseAll } from "../graph
 import type { Model } from "../model/parameters.ts";
 import { bytesOf, indexTensors, readTensor, type StoredTensor } from "../model/safetensors.ts";
 import { adjointOf, exactProduct, type FrozenProduct } from "../model/weights.ts";
-import { type Int8Matrix, int8Matmul, quantizeMatrix } from "./matmul.ts";
+import { type Int8Matrix, int8Matmul, quantizeMatrix, type WeightType, weightTypeFor } from "./matmul.ts";
 import { measureSmoothing } from "./smoothing.ts";
 
 /** Raise this whenever a cached file would change. */
@@ -52,11 +52,11 @@ interface MatrixFile {
 const massiveIn = (multipliers: Float32Array): number[] =>
   [...multipliers.keys()].filter((channel) => multipliers[channel] === 0);
 
-function quantizationGraph({ stored: { shape }, direction }: MatrixFile): Int8Matrix {
+function quantizationGraph({ stored: { shape }, direction }: MatrixFile, type: WeightType): Int8Matrix {
   const weight = input("weight", shape);
   const oriented =
     direction === "forward" ? multiply(weight, input("inverses", [shape[1]])) : transpose(weight, [1, 0]);
-  return quantizeMatrix(oriented, ROTATED_CHANNELS[direction]);
+  return quantizeMatrix(oriented, ROTATED_CHANNELS[direction], type);
 }
 
 export class Int8Weights {
@@ -65,6 +65,7 @@ export class Int8Weights {
 
   private constructor(
     private readonly runtime: RuntimeOptions,
+    private readonly type: WeightType,
     private readonly folder: string,
     private readonly smoothing: Map<string, StoredTensor>,
   ) {}
@@ -74,7 +75,7 @@ export class Int8Weights {
     const folder = join(cache, String(VERSION));
     const file = join(folder, "smoothing.safetensors");
     if (!existsSync(file)) await writeFileAtomic(file, await measureSmoothing(model, runtime));
-    return new Int8Weights(runtime, folder, indexTensors([file]));
+    return new Int8Weights(runtime, await weightTypeFor(runtime), folder, indexTensors([file]));
   }
 
   private multipliersOf({ name }: StoredTensor): StoredTensor {
@@ -84,12 +85,12 @@ export class Int8Weights {
   private matrix(stored: StoredTensor, direction: MatrixFile["direction"], massive = 0): Int8Matrix & { exact: Value } {
     const [outputs, inputs] = direction === "forward" ? stored.shape : stored.shape.toReversed();
     // The bands of a large matrix differ in their offset.
-    const file = join(this.folder, `${stored.name}.${stored.offset}.${direction}`);
+    const file = join(this.folder, `${stored.name}.${stored.offset}.${direction}.${this.type}`);
     const floats = 4 * outputs;
     const matrix = external(
       { file, offset: (massive + 1) * floats, length: inputs * outputs },
       [inputs, outputs],
-      "uint8",
+      this.type,
     );
     this.files.set(matrix.node, { file, stored, direction });
     return {
@@ -132,7 +133,8 @@ export class Int8Weights {
       const { file, stored, direction } = wanted;
       if (existsSync(file)) continue;
       const key = `${direction} ${stored.shape}`;
-      const program = programs.get(key) ?? (await compile(quantizationGraph(wanted), this.runtime, { arena: false }));
+      const program =
+        programs.get(key) ?? (await compile(quantizationGraph(wanted, this.type), this.runtime, { arena: false }));
       programs.set(key, program);
       const [weight, multipliers] = [readTensor(stored), readTensor(this.multipliersOf(stored))];
       const { matrix, scales } = await program.run({
