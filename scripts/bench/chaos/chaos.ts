@@ -1,16 +1,18 @@
 // Injects seeded faults into whole runs, and compares each with an undisturbed run.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { countBy } from "es-toolkit/array";
 import { range, sumBy } from "es-toolkit/math";
-import { mapValues } from "es-toolkit/object";
+import { WORDS_PREFIX } from "../../../lib/search/lake-index.ts";
 import { randomStream, seededShuffle } from "../../../lib/util/random.ts";
 import { findDaemon } from "../../../workers/embedded/daemon.ts";
 import { ensureTemporal } from "../../../workers/embedded/temporal.ts";
+import type { PendingTask } from "../../api/live-status.ts";
 import type { Benchmark, BenchmarkResult } from "../benchmark.ts";
 import { type ChaosCluster, type FailureMode, type WorkerProcess, withChaosCluster } from "./cluster.ts";
 import { ChaosTrial, type TrialSize } from "./trial.ts";
 
-const FULL = { size: { seeds: 80, steps: 6 }, minFaults: 50, rounds: 2 };
+const FULL = { size: { seeds: 80, steps: 6 }, minFaults: 100, rounds: 2 };
 const SHORT = { size: { seeds: 20, steps: 2 }, minFaults: 1, rounds: 1 };
 /** The shortest heartbeat timeout that the settings allow, so that more faults fit in the time. */
 const HEARTBEAT_SECONDS = 5;
@@ -29,17 +31,23 @@ interface Fault {
 }
 
 const HARMLESS = 0;
+const KILL_INDEXER = "kill indexer";
 
 async function waitUntil(trial: ChaosTrial, condition: () => boolean | Promise<boolean>): Promise<boolean> {
   while (!trial.isOver && !(await condition())) await sleep(25);
   return !trial.isOver;
 }
 
+const isOnEngine = ({ queue }: PendingTask): boolean => queue.includes("cpu");
+
 /** Waits for a worker that is running an activity. */
-async function waitForBusyWorker(trial: ChaosTrial, queue = /./): Promise<WorkerProcess | undefined> {
+async function waitForBusyWorker(
+  trial: ChaosTrial,
+  isWanted: (task: PendingTask) => boolean = () => true,
+): Promise<WorkerProcess | undefined> {
   let found: WorkerProcess | undefined;
   await waitUntil(trial, async () => {
-    const tasks = (await trial.inProgress()).filter((task) => queue.test(task.queue));
+    const tasks = (await trial.inProgress()).filter(isWanted);
     found = trial.cluster.workers.find(({ pid }) => tasks.some(({ worker }) => worker?.startsWith(`${pid}@`)));
     return found !== undefined;
   });
@@ -78,7 +86,8 @@ const FAULTS: Record<string, Fault> = {
   },
   "kill engine": {
     during: "engine",
-    inject: async (trial) => ((await (await waitForBusyWorker(trial, /cpu/))?.killEngine()) ? HARMLESS : undefined),
+    inject: async (trial) =>
+      (await (await waitForBusyWorker(trial, isOnEngine))?.killEngine()) ? HARMLESS : undefined,
   },
   "kill Temporal": {
     during: "either",
@@ -159,6 +168,17 @@ interface Injection {
   callsInFlight: number;
 }
 
+/** The first batch of questions builds the index, so a kill after the index is stored is an ordinary one. */
+async function killIndexer(trial: ChaosTrial): Promise<Injection[]> {
+  const worker = await waitForBusyWorker(trial, ({ activity }) => activity === "synthesizeBatch");
+  if (!worker) return [];
+  await worker.kill();
+  const isIndexed = (await trial.lake.store.list(WORDS_PREFIX)).length > 0;
+  const callsInFlight = await trial.callsInFlight();
+  await worker.start();
+  return [{ name: isIndexed ? "kill worker" : KILL_INDEXER, callsInFlight }];
+}
+
 /** Injects each kind of fault `rounds` times, at seeded points early enough in a phase to hit some work. */
 async function injectFaults(
   trial: ChaosTrial,
@@ -173,7 +193,7 @@ async function injectFaults(
     const phase = during === "either" ? (random() < 0.4 ? "calls" : "engine") : during;
     return { name, phase, at: 1 + Math.floor(0.6 * random() * total[phase]), share: random() };
   });
-  const injected = [];
+  const injected = await killIndexer(trial);
   for (const { name, phase, at, share } of planned.sort((a, b) => a.phase.localeCompare(b.phase) || a.at - b.at)) {
     const isTooLate = (): boolean => FAULTS[name].during === "calls" && progressOf(trial.cluster).calls >= total.calls;
     if (!(await waitUntil(trial, () => progressOf(trial.cluster)[phase] >= at)) || isTooLate()) continue;
@@ -188,7 +208,7 @@ async function injectFaults(
 async function timeRecoveries(trial: ChaosTrial): Promise<number[]> {
   const { workers, finished } = trial.cluster;
   const seconds: number[] = [];
-  while (seconds.length < RESTARTS && (await waitForBusyWorker(trial, /cpu/))) {
+  while (seconds.length < RESTARTS && (await waitForBusyWorker(trial, isOnEngine))) {
     await workers[0].kill();
     const [before, restartedAt] = [finished.length, performance.now()];
     await workers[0].start();
@@ -233,7 +253,7 @@ async function measureChaos(cluster: ChaosCluster, isShort: boolean): Promise<Be
       recoverySeconds.every((seconds) => seconds <= MAX_RECOVERY_SECONDS),
     runs: outcomes.length,
     faults: injected.length,
-    byKind: mapValues(FAULTS, (_, kind) => injected.filter(({ name }) => name === kind).length),
+    byKind: countBy(injected, ({ name }) => name),
     mismatches: differing.length,
     differing,
     compared: baseline.fingerprints,

@@ -5,11 +5,13 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import type { Readable } from "node:stream";
 import { omit } from "es-toolkit/object";
+import { sha256 } from "../../../lib/engine/engine.ts";
 import { summarizeRun } from "../../../lib/inspect/summary.ts";
 import { type Lake, openLake } from "../../../lib/lake/lake.ts";
 import { queryLake } from "../../../lib/lake/query.ts";
 import { VIEWS } from "../../../lib/lake/views.ts";
 import { Run } from "../../../lib/runs/run.ts";
+import { WORDS_PREFIX } from "../../../lib/search/lake-index.ts";
 import { stableId } from "../../../lib/util/random.ts";
 import { type PendingTask, pendingWork } from "../../api/live-status.ts";
 import { findWorkflow } from "../../api/workflow.ts";
@@ -102,7 +104,7 @@ export class ChaosTrial {
     return Math.max(0, served - (await this.lake.store.list("calls/")).length);
   }
 
-  /** Waits for the run to end, and returns a hash of each view's rows and of each model's weights. */
+  /** Waits for the run to end, and returns a hash of each view's rows, of each model's weights and of the index. */
   async fingerprints(): Promise<Record<string, string>> {
     const failure = await this.ending;
     if (failure) throw new Error(`A run did not complete:\n${failure}`);
@@ -112,7 +114,9 @@ export class ChaosTrial {
       const texts = rows.map((row) => JSON.stringify(omit(row, NOT_COMPARED.columns)));
       hashes[`rows of ${name}`] = `${rows.length} ${stableId(texts.sort().join("\n"))}`;
     }
-    return hashes;
+    const { store } = this.lake;
+    const segments = await Promise.all((await store.list(WORDS_PREFIX)).map((key) => store.get(key)));
+    return { ...hashes, index: `${segments.length} ${sha256(...segments.flatMap((bytes) => bytes ?? []))}` };
   }
 
   async close(): Promise<void> {
