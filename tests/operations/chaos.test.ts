@@ -14,7 +14,9 @@ test.skipIf(!canRun)("a round of seeded faults changes no row and no weight", { 
   expect(stdout, stderr).not.toBe("");
   const { faults, differing, compared, repeatedCalls, callsInFlight } = JSON.parse(stdout);
   expect(differing).toEqual([]);
-  expect(Object.keys(compared)).toEqual(expect.arrayContaining(["preference", "sft", "grpo", "rows of rollouts"]));
+  expect(Object.keys(compared.model)).toEqual(
+    expect.arrayContaining(["preference", "sft", "grpo", "rows of rollouts"]),
+  );
   // A late fault may find its work done.
   expect(faults).toBeGreaterThan(6);
   expect(repeatedCalls).toBeLessThanOrEqual(callsInFlight);

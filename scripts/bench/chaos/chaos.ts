@@ -1,7 +1,7 @@
 // Injects seeded faults into whole runs, and compares each with an undisturbed run.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { countBy } from "es-toolkit/array";
+import { countBy, takeWhile } from "es-toolkit/array";
 import { range, sumBy } from "es-toolkit/math";
 import { WORDS_PREFIX } from "../../../lib/search/lake-index.ts";
 import { randomStream, seededShuffle } from "../../../lib/util/random.ts";
@@ -10,10 +10,10 @@ import { ensureTemporal } from "../../../workers/embedded/temporal.ts";
 import type { PendingTask } from "../../api/live-status.ts";
 import type { Benchmark, BenchmarkResult } from "../benchmark.ts";
 import { type ChaosCluster, type FailureMode, type WorkerProcess, withChaosCluster } from "./cluster.ts";
-import { ChaosTrial, type TrialSize } from "./trial.ts";
+import { ChaosTrial, type Teacher, type TrialPlan } from "./trial.ts";
 
-const FULL = { size: { seeds: 80, steps: 6 }, minFaults: 100, rounds: 2 };
-const SHORT = { size: { seeds: 20, steps: 2 }, minFaults: 1, rounds: 1 };
+const FULL = { teachers: ["model", "extractive"] as Teacher[], seeds: 80, steps: 6, minFaults: 100, rounds: 2 };
+const SHORT = { teachers: ["model"] as Teacher[], seeds: 20, steps: 2, minFaults: 1, rounds: 1 };
 /** The shortest heartbeat timeout that the settings allow, so that more faults fit in the time. */
 const HEARTBEAT_SECONDS = 5;
 const RESTARTS = 3;
@@ -134,14 +134,19 @@ const FAULTS: Record<string, Fault> = {
 };
 
 /** How far a run has got, in each of its two phases. */
-type PhaseProgress = Record<"calls" | "engine", number>;
+type PhaseProgress = Record<"data" | "engine", number>;
 
-const progressOf = ({ model, finished }: ChaosCluster): PhaseProgress => ({
-  calls: model.served.size,
-  engine: finished.filter(({ queue }) => queue?.includes("cpu")).length,
-});
+/** The data phase is counted in model calls or, with no model, in the activities before the engine's first. */
+function progressOf({ cluster: { model, finished }, teacher }: ChaosTrial): PhaseProgress {
+  const onEngine = finished.map(({ queue }) => queue?.includes("cpu"));
+  return {
+    data: teacher === "model" ? model.served.size : takeWhile(onEngine, (isOn) => !isOn).length,
+    engine: onEngine.filter(Boolean).length,
+  };
+}
 
 interface Outcome {
+  teacher: Teacher;
   fingerprints: Record<string, string>;
   progress: PhaseProgress;
   repeatedCalls: number;
@@ -149,15 +154,21 @@ interface Outcome {
 
 async function runTrial<T>(
   cluster: ChaosCluster,
-  size: TrialSize,
+  plan: TrialPlan,
   heartbeat: number | undefined,
   inject: (trial: ChaosTrial) => Promise<T>,
 ): Promise<Outcome & { result: T }> {
-  const trial = await ChaosTrial.start(cluster, size, heartbeat);
+  const trial = await ChaosTrial.start(cluster, plan, heartbeat);
   try {
     const result = await inject(trial);
     const fingerprints = await trial.fingerprints();
-    return { result, fingerprints, progress: progressOf(cluster), repeatedCalls: cluster.model.repeats };
+    return {
+      result,
+      teacher: plan.teacher,
+      fingerprints,
+      progress: progressOf(trial),
+      repeatedCalls: cluster.model.repeats,
+    };
   } finally {
     await trial.close();
   }
@@ -187,17 +198,19 @@ async function injectFaults(
   seed: number,
 ): Promise<Injection[]> {
   const random = randomStream("chaos", seed);
-  const names = range(rounds).flatMap(() => Object.keys(FAULTS));
+  const possible = Object.keys(FAULTS).filter((name) => trial.teacher === "model" || FAULTS[name].during !== "calls");
+  const names = range(rounds).flatMap(() => possible);
   const planned = seededShuffle(names, "chaos", seed).map((name) => {
     const { during } = FAULTS[name];
-    const phase = during === "either" ? (random() < 0.4 ? "calls" : "engine") : during;
+    const phase: keyof PhaseProgress =
+      during === "calls" || (during === "either" && random() < 0.4) ? "data" : "engine";
     return { name, phase, at: 1 + Math.floor(0.6 * random() * total[phase]), share: random() };
   });
   const injected = await killIndexer(trial);
   for (const { name, phase, at, share } of planned.sort((a, b) => a.phase.localeCompare(b.phase) || a.at - b.at)) {
-    const isTooLate = (): boolean => FAULTS[name].during === "calls" && progressOf(trial.cluster).calls >= total.calls;
-    if (!(await waitUntil(trial, () => progressOf(trial.cluster)[phase] >= at)) || isTooLate()) continue;
-    console.error(`  ${name}, at ${progressOf(trial.cluster)[phase]} of ${total[phase]} in ${phase}`);
+    const isTooLate = (): boolean => FAULTS[name].during === "calls" && progressOf(trial).data >= total.data;
+    if (!(await waitUntil(trial, () => progressOf(trial)[phase] >= at)) || isTooLate()) continue;
+    console.error(`  ${name}, at ${progressOf(trial)[phase]} of ${total[phase]} in ${phase}`);
     const callsInFlight = await FAULTS[name].inject(trial, share);
     if (callsInFlight !== undefined) injected.push({ name, callsInFlight });
   }
@@ -221,15 +234,21 @@ async function timeRecoveries(trial: ChaosTrial): Promise<number[]> {
 }
 
 async function measureChaos(cluster: ChaosCluster, isShort: boolean): Promise<BenchmarkResult> {
-  const { size, minFaults, rounds } = isShort ? SHORT : FULL;
-  const baseline = await runTrial(cluster, size, HEARTBEAT_SECONDS, async () => undefined);
+  const { teachers, minFaults, rounds, ...size } = isShort ? SHORT : FULL;
+  const plans = teachers.map((teacher) => ({ teacher, ...size }));
+  const baselines: Outcome[] = [];
+  for (const plan of plans) baselines.push(await runTrial(cluster, plan, HEARTBEAT_SECONDS, async () => undefined));
   const [outcomes, injected]: [Outcome[], Injection[]] = [[], []];
-  const differingIn = ({ fingerprints }: Outcome): string[] =>
-    Object.keys(baseline.fingerprints).filter((name) => fingerprints[name] !== baseline.fingerprints[name]);
+  const baselineOf = (teacher: Teacher): Outcome => baselines[teachers.indexOf(teacher)];
+  function differingIn({ teacher, fingerprints }: Outcome): string[] {
+    const expected = baselineOf(teacher).fingerprints;
+    return Object.keys(expected).filter((name) => fingerprints[name] !== expected[name]);
+  }
   for (let seed = 0; injected.length < minFaults; seed++) {
-    console.error(`Seed ${seed}, after ${injected.length} faults:`);
-    const outcome = await runTrial(cluster, size, HEARTBEAT_SECONDS, (trial) =>
-      injectFaults(trial, baseline.progress, rounds, seed),
+    const plan = plans[seed % plans.length];
+    console.error(`Seed ${seed}, with the ${plan.teacher} teacher, after ${injected.length} faults:`);
+    const outcome = await runTrial(cluster, plan, HEARTBEAT_SECONDS, (trial) =>
+      injectFaults(trial, baselineOf(plan.teacher).progress, rounds, seed),
     );
     console.error(`  differs in: ${differingIn(outcome).join(", ") || "nothing"}`);
     outcomes.push(outcome);
@@ -239,7 +258,7 @@ async function measureChaos(cluster: ChaosCluster, isShort: boolean): Promise<Be
   let recoverySeconds: number[] = [];
   if (!isShort) {
     await cluster.workers[1].kill();
-    const alone = await runTrial(cluster, size, undefined, timeRecoveries);
+    const alone = await runTrial(cluster, plans[0], undefined, timeRecoveries);
     outcomes.push(alone);
     recoverySeconds = alone.result;
   }
@@ -256,10 +275,10 @@ async function measureChaos(cluster: ChaosCluster, isShort: boolean): Promise<Be
     byKind: countBy(injected, ({ name }) => name),
     mismatches: differing.length,
     differing,
-    compared: baseline.fingerprints,
-    callsARun: baseline.progress.calls,
+    compared: Object.fromEntries(baselines.map(({ teacher, fingerprints }) => [teacher, fingerprints])),
+    callsARun: baselineOf("model").progress.data,
     repeatedCalls,
-    repeatedUndisturbed: baseline.repeatedCalls,
+    repeatedUndisturbed: baselineOf("model").repeatedCalls,
     callsInFlight,
     recoverySeconds,
   };

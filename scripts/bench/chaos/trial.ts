@@ -24,23 +24,31 @@ const ID = "chaos";
 /** These record when and how often work was done, which faults are expected to change. */
 const NOT_COMPARED = { views: ["runs", "calls"], columns: ["done_at", "seconds"] };
 
-export interface TrialSize {
+/** The stand-in model makes calls that can fail. The extractive teacher makes the multi-hop kinds, and every behaviour. */
+export type Teacher = "model" | "extractive";
+const EXTRACTIVE_KINDS = { chain: 1, lookup: 1, bridge: 1, comparison: 1 };
+
+export interface TrialPlan {
+  teacher: Teacher;
   seeds: number;
   steps: number;
 }
 
-function settingsOf(cluster: ChaosCluster, { seeds, steps }: TrialSize, heartbeatSeconds?: number): object {
+function settingsOf(cluster: ChaosCluster, { teacher, seeds, steps }: TrialPlan, heartbeatSeconds?: number): object {
   const { corpus, address, modelUrl } = cluster;
+  const kinds = teacher === "model" ? STAND_IN_KINDS : EXTRACTIVE_KINDS;
   return {
     corpus,
     policy: "tiny",
     temporal: { address, heartbeatSeconds },
-    endpoints: { local: { url: modelUrl, concurrency: 8, timeoutSeconds: 4 } },
-    teacher: { model: "local/stand-in" },
+    ...(teacher === "model" && {
+      endpoints: { local: { url: modelUrl, concurrency: 8, timeoutSeconds: 4 } },
+      teacher: { model: "local/stand-in" },
+      mix: STAND_IN_MIX,
+    }),
     tiny: { pretrainSteps: 10 },
-    questions: { limit: seeds, batch: 10, kinds: STAND_IN_KINDS, testShare: 0.2 },
+    questions: { limit: seeds, batch: 10, kinds, testShare: 0.2 },
     rubrics: { calibrate: 2 },
-    mix: STAND_IN_MIX,
     preference: { pairs: ["rules"], examples: 16, heldOut: 8, checkpointSteps: 1 },
     sft: { examples: 24, checkpointSteps: 2 },
     grpo: { epochs: 2, steps, prompts: 4, groupSize: 4, references: 2, groupsPerActivity: 2, shards: 2 },
@@ -56,16 +64,17 @@ export class ChaosTrial {
   private constructor(
     readonly cluster: ChaosCluster,
     readonly lake: Lake,
+    readonly teacher: Teacher,
   ) {}
 
   /** With no `heartbeatSeconds`, the default applies. */
-  static async start(cluster: ChaosCluster, size: TrialSize, heartbeatSeconds?: number): Promise<ChaosTrial> {
+  static async start(cluster: ChaosCluster, plan: TrialPlan, heartbeatSeconds?: number): Promise<ChaosTrial> {
     const { bucket, endpoint } = cluster.minio;
     const lake = { url: `s3://${bucket}/${randomUUID()}`, endpoint, region: null };
-    await writeSettings(cluster.folder, { ...settingsOf(cluster, size, heartbeatSeconds), lake });
+    await writeSettings(cluster.folder, { ...settingsOf(cluster, plan, heartbeatSeconds), lake });
     cluster.finished.length = 0;
     cluster.model.served.clear();
-    const trial = new ChaosTrial(cluster, await openLake(lake, cluster.folder));
+    const trial = new ChaosTrial(cluster, await openLake(lake, cluster.folder), plan.teacher);
     trial.launch("run", "--id", ID);
     return trial;
   }
@@ -114,6 +123,8 @@ export class ChaosTrial {
       const texts = rows.map((row) => JSON.stringify(omit(row, NOT_COMPARED.columns)));
       hashes[`rows of ${name}`] = `${rows.length} ${stableId(texts.sort().join("\n"))}`;
     }
+    const kinds = await queryLake(this.lake, "SELECT DISTINCT kind FROM questions ORDER BY kind");
+    hashes.kinds = kinds.rows.map(({ kind }) => kind).join(" ");
     const { store } = this.lake;
     const segments = await Promise.all((await store.list(WORDS_PREFIX)).map((key) => store.get(key)));
     return { ...hashes, index: `${segments.length} ${sha256(...segments.flatMap((bytes) => bytes ?? []))}` };
