@@ -9,7 +9,7 @@ const teacher = z.string().describe("The teacher that made the row");
 const prompt_hash = z.string().nullable().describe("A hash of the teacher's prompt files; null if no model wrote it");
 
 export const DocumentRow = z.object({
-  id: id.describe("Stable across refreshes. A long document's later passages add # and a number"),
+  id: id.describe("Stable across refreshes. A long document's later passages add # and a hash of their text"),
   dataset,
   title: z.string().describe("The document's title, which its passages share"),
   text: z.string().describe("The passage"),

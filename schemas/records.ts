@@ -33,7 +33,7 @@ export type RunRow = z.infer<typeof RunRow>;
 
 export const RejectRow = z.object({
   run_id: run_id.describe("The run, or `import-NAME` for an import"),
-  stage: z.string().describe("The step that rejected it"),
+  stage: z.string().describe("The step that rejected it, such as `seed`, `verify`, `rubric` or `trajectory`"),
   reason: z.string().describe("A short name for the cause"),
   item: z.string().describe("JSON of what was rejected"),
 });

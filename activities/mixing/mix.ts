@@ -6,6 +6,7 @@ import pLimit from "p-limit";
 import { endpointOf } from "../../lib/clients/llm/endpoint.ts";
 import { checkErrorShare, withoutRepeatFailures } from "../../lib/data/incremental/gates.ts";
 import {
+  BEYOND_LIMIT,
   isTransientOutcome,
   KEPT,
   passageOf,
@@ -18,7 +19,7 @@ import { refreshesChatPrompts } from "../../lib/data/questions/gates.ts";
 import { type Review, runReview } from "../../lib/data/review/review.ts";
 import { readPublishedRubrics, rubricsRef } from "../../lib/data/rubrics/published.ts";
 import { idsBeyondLimit, questionsRef, readQuestions, withoutValidation } from "../../lib/data/run-questions.ts";
-import { type Annotator, annotateTask, replayRow } from "../../lib/data/sft/annotate.ts";
+import { type Annotation, type Annotator, annotateTask, replayRow } from "../../lib/data/sft/annotate.ts";
 import { codeAnnotator } from "../../lib/data/sft/code-annotator.ts";
 import {
   besideGrounded,
@@ -72,6 +73,8 @@ interface MixInputs {
   reusable: WorkRow[];
   /** Earlier trajectories whose documents are unchanged. A refresh keeps each until it has a replacement. */
   fallbacks: ReadonlyMap<string, WorkRow>;
+  /** Whether `--limit` lets a model be paid for the task. */
+  isWithinLimit(task: MixTask): boolean;
 }
 
 interface MixState extends MixInputs {
@@ -144,7 +147,9 @@ function loadMixInputs(dependencies: Dependencies, run: Run): Promise<MixInputs>
         return row ? [[id, row]] : [];
       }),
     );
-    const isAvailable = (task: MixTask): boolean => isWithinLimit(task) || reusable.has(taskId(task));
+    // If its documents have changed, it is brought up to date where that is free, or the mix would shrink to the limit.
+    const isAvailable = (task: MixTask): boolean =>
+      isWithinLimit(task) || reusable.has(taskId(task)) || log.rows.get(taskId(task))?.outcome === KEPT;
     return {
       queues: new Map([...allQueues].map(([behaviour, queue]) => [behaviour, queue.filter(isAvailable)])),
       tasks,
@@ -152,6 +157,7 @@ function loadMixInputs(dependencies: Dependencies, run: Run): Promise<MixInputs>
       log,
       reusable: [...reusable.values()],
       fallbacks,
+      isWithinLimit,
     };
   });
 }
@@ -237,9 +243,13 @@ export async function demonstrateBatch(
       spareSearches: settings.mix.spareSearches,
     };
     const recipeOf = createRecipeHasher(settings);
-    const annotations = await pLimit(tasksInFlight(settings)).map(tasks, async (task) => {
+    const isFree = modelFor(settings.teacher, "annotator") === null;
+    const annotations = await pLimit(tasksInFlight(settings)).map(tasks, async (task): Promise<Annotation> => {
       const edited = inputs.log.findEdited(taskId(task), recipeOf(task));
-      return (edited && (await replayRow(context, JSON.parse(edited.result)))) ?? annotateTask(context, task);
+      const replayed = edited && (await replayRow(context, JSON.parse(edited.result)));
+      if (replayed) return replayed;
+      if (isFree || inputs.isWithinLimit(task)) return annotateTask(context, task);
+      return { passages: [], reject: { reason: BEYOND_LIMIT, item: { ...task.question, behaviour: task.behaviour } } };
     });
     const quotedIds = tasks.flatMap(({ question }) => question.chain.map(({ document_id }) => document_id));
     const passages = await (await searchedCorpus(run))?.get(quotedIds);

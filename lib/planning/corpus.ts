@@ -3,6 +3,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { union } from "es-toolkit/array";
 import { InputError } from "../../schemas/errors.ts";
 import { trainsPolicy } from "../../schemas/run.ts";
 import { SAMPLE_DATASET, type Settings, SYNTHESIZED } from "../../schemas/settings.ts";
@@ -73,10 +74,12 @@ export async function filteredCorpus(lake: Lake, ref: DatasetRef, { source }: Se
 
 async function sourceCorpus(lake: Lake, path: string, settings: Settings, project: string): Promise<ChosenCorpus> {
   const snapshot = await takeSnapshot(lake, path, settings, { project });
-  const { dataset, passages, rejected, stored, corpus, publish } = snapshot;
+  const { dataset, passages, rejected, excludedFiles, stored, corpus, publish } = snapshot;
+  // The count shows whether a pattern has matched, which is easy to mistype.
+  const byPath = excludedFiles === null ? "" : `; files excluded by their path: ${excludedFiles}`;
   const leftOut = rejected > 0 ? `; ${rejected} bad or excluded rows, listed in the view rejects` : "";
   return {
-    description: `${path} (${passages} passages${leftOut})`,
+    description: `${path} (${passages} passages${leftOut}${byPath})`,
     passages,
     stored,
     preview: async () => ({ dataset, corpus }),
@@ -84,20 +87,33 @@ async function sourceCorpus(lake: Lake, path: string, settings: Settings, projec
   };
 }
 
-/** The corpus that was named by the last run to make training questions from one, unless an import is newer. */
-async function lastNamedCorpus(lake: Lake): Promise<string | null> {
+/** The settings of the last run to make training questions from a corpus that it named, unless an import is newer. */
+async function lastToNameCorpus(lake: Lake): Promise<Settings | null> {
   for (const { id, command, settings, created_at } of (await runStates(lake)).toReversed()) {
     if (command === "eval" || JSON.parse(settings).corpus === null) continue;
     const plan = (await Run.find(lake, id))?.plan;
     if (!plan?.stages.includes("questions")) continue;
     const isSuperseded = plan.corpus?.dataset === SAMPLE_DATASET || (await wasCorpusImportedAfter(lake, created_at));
-    return isSuperseded ? null : plan.settings.corpus;
+    return isSuperseded ? null : plan.settings;
   }
   return null;
 }
 
-export async function chooseCorpus(lake: Lake, settings: Settings, project: string): Promise<ChosenCorpus> {
-  const wanted = settings.corpus ?? (await lastNamedCorpus(lake));
+/** A corpus that is remembered keeps its exclusions, or a command that names neither would store what they hid. */
+function withSourceOf({ source: last }: Settings, settings: Settings): Settings {
+  const { exclude, excludeText, baseUrl } = settings.source;
+  const remembered = {
+    exclude: union(last.exclude, exclude),
+    excludeText: union(last.excludeText, excludeText),
+    baseUrl: baseUrl ?? last.baseUrl,
+  };
+  return { ...settings, source: { ...settings.source, ...remembered } };
+}
+
+export async function chooseCorpus(lake: Lake, given: Settings, project: string): Promise<ChosenCorpus> {
+  const last = given.corpus === null ? await lastToNameCorpus(lake) : null;
+  const settings = last ? withSourceOf(last, given) : given;
+  const wanted = (last ?? given).corpus;
   if (wanted === null) {
     const imported = await defaultCorpus(lake);
     return imported ? filteredCorpus(lake, imported, settings) : sampleCorpus(lake, settings);

@@ -3,6 +3,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { difference as without } from "es-toolkit/array";
 import { InputError } from "../../schemas/errors.ts";
 import type { CallRow } from "../../schemas/records.ts";
 import type { SettingChange } from "../../schemas/run.ts";
@@ -77,6 +78,13 @@ function fileEdits({ plan, settings }: Run, file: SettingsOptions): Difference[]
   return diffSettings(settings, withEdits(settings, edited));
 }
 
+/** The settings that the run took from the file, and that the file no longer has. */
+function deletedFromFile({ plan, settings }: Run, file: SettingsOptions): string[] {
+  const nameOf = ({ path }: Difference): string => path.join(".");
+  const fromFile = diffSettings({}, settings).filter((entry) => plan.settingsFile?.hashes.includes(entryHash(entry)));
+  return without(fromFile.map(nameOf), fileEntries(file).map(nameOf));
+}
+
 async function hasAnswered({ lake, id }: Run, matches: (call: CallRow) => boolean): Promise<boolean> {
   const calls = await lake.records("calls", id);
   return calls.some(
@@ -97,6 +105,9 @@ async function changesRecipe(run: Run, { path, from, to }: Difference): Promise<
   const before = from ?? run.settings.teacher.model;
   // The role had no model. Code filled it and logged no calls, so assume that rows depend on it.
   if (before === null) return true;
+  // The extractive teacher has other seeds than a model, and the run has chosen its own.
+  const writesQuestions = ["extractor", "writer", "solvers"].includes(name) && run.settings.teacher.model === null;
+  if (to === null && (name === "model" || writesQuestions)) return true;
   const replaced = [before].flat().filter((model) => ![to].flat().includes(model));
   return hasAnswered(run, ({ model, role }) => replaced.includes(model) && (name === "model" || name.startsWith(role)));
 }
@@ -129,6 +140,11 @@ async function acceptedEdits(
   { keepRecipe, set = [], log }: ResumeOptions,
 ): Promise<Difference[]> {
   const accepted: Difference[] = [];
+  const deleted = deletedFromFile(run, file).filter((name) => !set.some((assignment) => assignment.includes(name)));
+  if (deleted.length > 0)
+    log(
+      `The run keeps ${deleted.join(", ")}, though the settings file no longer does. To change one, give it a value.`,
+    );
   for (const edit of fileEdits(run, file)) {
     const setting = edit.path.join(".");
     if (namesServer(edit)) {

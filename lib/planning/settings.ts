@@ -12,7 +12,11 @@ import { decodeText } from "../util/decode.ts";
 import { stableId } from "../util/random.ts";
 import { packageFile } from "../util/release.ts";
 
-export const SETTINGS_FILE = "hopsmith.yaml";
+const SETTINGS_FILES = ["hopsmith.yaml", "hopsmith.yml"];
+
+/** The name of the folder's own settings file, whether or not it has one yet. */
+export const settingsFileIn = (folder: string): string =>
+  SETTINGS_FILES.find((name) => existsSync(resolve(folder, name))) ?? SETTINGS_FILES[0];
 
 export type SettingsLayer = Record<string, unknown>;
 
@@ -59,6 +63,9 @@ function parseYaml(text: string, source: string): unknown {
   try {
     return parse(text);
   } catch (error) {
+    // YAML reads a bare *.md as an alias, and reports the missing anchor with no line.
+    if (error instanceof ReferenceError)
+      throw new InputError(`${source} is not valid YAML: ${error.message}. Put a value that starts with * in quotes.`);
     if (!(error instanceof YAMLParseError)) throw error;
     throw new InputError(
       `${source} is not valid YAML: ${error.message.split("\n")[0].replace(/:$/, "")}. Fix that line.`,
@@ -117,7 +124,8 @@ function mergeAndValidate(layers: SettingsLayer[]): Settings {
 }
 
 export function readSettingsFile({ folder, config, fileCopy }: SettingsOptions): SettingsLayer {
-  const file = config ?? (existsSync(resolve(folder, SETTINGS_FILE)) ? SETTINGS_FILE : undefined);
+  const own = settingsFileIn(folder);
+  const file = config ?? (existsSync(resolve(folder, own)) ? own : undefined);
   return fileCopy ?? (file === undefined ? {} : readLayer(file, folder));
 }
 

@@ -147,6 +147,8 @@ async function follow(temporal: Temporal, run: Run, options: FollowOptions): Pro
     [restarts, lastPosition] = [position === lastPosition ? restarts + 1 : 1, position];
     const error = `The worker keeps ending. See ${daemonLogPath(temporal.stateDirectory, WORKER)}.`;
     if (restarts > MAX_RESTARTS) return failRun(temporal, run, error);
+    if ((await temporal.services?.isRunning()) === false)
+      temporal.project.log("Temporal or the worker has ended. Starting it again.");
   }
 }
 

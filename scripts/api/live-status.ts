@@ -1,6 +1,7 @@
 // Reads a run's live status: the lake's summary, corrected by Temporal's pending tasks. It starts and writes nothing.
 import type { Client } from "@temporalio/client";
 import type { Timestamp } from "@temporalio/common";
+import { difference } from "es-toolkit/array";
 import { type RunSummary, summarizeRun } from "../../lib/inspect/summary.ts";
 import type { Run } from "../../lib/runs/run.ts";
 import { detectDiskFull } from "../../lib/util/disk.ts";
@@ -110,7 +111,8 @@ async function workflowStatus(temporal: Temporal, client: Client, run: Run, summ
     return idle(await summarizeRun(run, endingOf(failure)));
   }
   const pending = await pendingWork(client, workflow);
-  const unpolled = await unpolledQueues(client, pending);
+  const starting = (await temporal.services?.queuesStarting()) ?? [];
+  const unpolled = difference(await unpolledQueues(client, pending), starting.map(taskQueue));
   if (unpolled.length === 0) return { ...summary, advancing: true, pending, unpolled };
   const notes = [...summary.notes, ...unpolled.map(describeUnpolled)];
   return { ...idle(summary), pending, unpolled, notes, secondsLeft: null, next: workerCommand(unpolled[0]) };

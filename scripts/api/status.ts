@@ -79,9 +79,14 @@ export function pauseOrCancel(
     const [before, status] = [(await run.status()) ?? "running", STATUS_AFTER[command]];
     if (before !== status) {
       if (command === "pause" ? before !== "running" : before === "completed")
-        throw new InputError(`The run ${id} is ${before}, so there is nothing to ${command}.`);
+        throw new InputError(`There is nothing to ${command}: the run ${id} has the status ${before}.`);
       const { stopRun } = await import("./workflow.ts");
-      if (!(await stopRun(await connect(options, settings), run, { status, error: `By \`hopsmith ${command}\`.` })))
+      if (
+        !(await stopRun(await connect(options, settings), run, {
+          status,
+          error: `Stopped by \`hopsmith ${command}\`.`,
+        }))
+      )
         options.log("Temporal does not answer, so the work in flight may finish. No new work will start.");
       if (run.settings.tracking.mlflow !== null)
         await (await import("../../lib/inspect/tracking/track.ts")).runTracker(stateDirectory(options.folder))(run);

@@ -110,6 +110,7 @@ describe("over a corpus that changes", () => {
       text: expect.stringContaining("&lt;!channel&gt;.jsonl does not exist"),
     });
     expect((await run("schedule", "list")).stdout).toMatch(/weekly last failed: The corpus/);
+    expect((await run("doctor")).stdout).toMatch(/FAILED +schedule weekly: The last firing failed: The corpus/);
     user.write("hopsmith.yaml", "corpus: corpus.jsonl\n");
   });
 

@@ -114,7 +114,7 @@ test("resume takes operational settings, records them, and goes straight to the 
   ]);
   await moreSteps(2);
   const log = (await json("logs", "long")).map(({ message }) => message);
-  expect(log.slice(log.indexOf("paused: By `hopsmith pause`.") + 1)).toEqual([
+  expect(log.slice(log.indexOf("paused: Stopped by `hopsmith pause`.") + 1)).toEqual([
     "spend.run: null to 5",
     "engine.microBatchTokens: 512 to 300",
     "running",

@@ -137,7 +137,7 @@ describe("stopped early, suspended and copied", () => {
     await original.json("down");
     const { code, stdout, stderr } = await started.ended;
     expect([code, stderr.trimEnd().split("\n").at(-1)]).toEqual([1, "Suspended by `hopsmith down`."]);
-    expect(stdout).toMatch(/: running\n.*Stopped at.*hopsmith resume first/s);
+    expect(stdout).toMatch(/: running, but stalled\n.*Stopped at.*hopsmith resume first/s);
   });
 
   test("a copy of the project finishes in its own lake, through the death of its worker, with identical results", async () => {

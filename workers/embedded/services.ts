@@ -25,6 +25,8 @@ export const WORKER = "worker";
 /** The name of the supervisor's pid file and log, which existing project folders already hold. */
 const SUPERVISOR = "keeper";
 const POLL_MS = 2000;
+/** A new worker loads its code before it polls, which can take this long on a busy machine. */
+const START_UP_MS = 45_000;
 
 export type RunningServices = { address: string; uiUrl: string; worker: WorkerSettings };
 
@@ -34,15 +36,18 @@ export interface RestartTriggers {
   keys?: boolean;
 }
 
-type WorkerDetails = RunningServices & { release: string; keys: Record<string, string> };
+type WorkerDetails = RunningServices & { release: string; keys: Record<string, string>; startedAt?: number };
+
+function queuesOf({ devices }: WorkerSettings): WorkerConfig["queues"] {
+  return ["data", ...[...new Set(devices)].flatMap((device) => [`${device}-sampling`, `${device}-training`] as const)];
+}
 
 function workerConfig(folder: string, address: string, settings: WorkerSettings): WorkerConfig {
   const { devices, metricsPort, ...rest } = settings;
-  const queues = [...new Set(devices)].flatMap((device) => [`${device}-sampling`, `${device}-training`] as const);
   return {
     ...rest,
     target: { address, namespace: EMBEDDED_NAMESPACE },
-    queues: ["data", ...queues],
+    queues: queuesOf(settings),
     metrics: metricsPort === null ? null : `${LOOPBACK}:${metricsPort}`,
     // The command that stops this worker waits for it, so there is no grace period.
     graceSeconds: 0,
@@ -86,6 +91,12 @@ export class EmbeddedServices {
 
   async isRunning(): Promise<boolean> {
     return (await this.hasDaemon(WORKER)) && this.hasDaemon(TEMPORAL);
+  }
+
+  /** The queues of a worker that has only just started, and so may not be polling them yet. */
+  async queuesStarting(): Promise<WorkerConfig["queues"]> {
+    const running = (await findDaemon(this.stateDirectory, WORKER))?.details as WorkerDetails | undefined;
+    return running && Date.now() - (running.startedAt ?? 0) < START_UP_MS ? queuesOf(running.worker) : [];
   }
 
   private async addUser(user: string): Promise<void> {
@@ -132,7 +143,7 @@ export class EmbeddedServices {
     const ui: WebUiConfig = { port: await chooseUiPort(stateDirectory), stateDirectory, binary: temporal.binary };
     const uiUrl = `http://${LOOPBACK}:${ui.port}`;
     const config = { ...workerConfig(project.folder, address, worker), ui };
-    await this.startScript(WORKER, "../worker.js", config, { ...wanted, uiUrl });
+    await this.startScript(WORKER, "../worker.js", config, { ...wanted, uiUrl, startedAt: Date.now() });
     return { address, uiUrl, worker, restarted: running !== undefined };
   }
 

@@ -13,13 +13,15 @@ import { stableId } from "../../util/random.ts";
 import { isServiceError } from "./gates.ts";
 
 export const KEPT = "kept";
+export const BEYOND_LIMIT = "beyond_limit";
 export type LoggedStage = "seeds" | "trajectories" | "rubrics" | "calibration";
 
 const dependsOnSearch = (stage: LoggedStage): boolean => stage === "seeds" || stage === "trajectories";
 
 const DAY_MS = 86_400_000;
 /** A transient outcome says nothing about the item, so the next run retries it. */
-export const isTransientOutcome = (outcome: string): boolean => outcome === "unavailable" || outcome === "cap_reached";
+export const isTransientOutcome = (outcome: string): boolean =>
+  ["unavailable", "cap_reached", BEYOND_LIMIT].includes(outcome);
 
 function fingerprintOf({ documentId, title, text, section = "", url = "" }: SearchResult): DocumentFingerprint {
   return { document_id: documentId, hash: stableId(title, text, section, url) };

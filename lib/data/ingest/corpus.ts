@@ -63,6 +63,8 @@ export interface StagedCorpus {
   hasHiddenText: boolean;
   /** The files that were not left out by their names. */
   files: SourceFile[];
+  /** How many files an exclusion left out by their paths. Null if the source is one file. */
+  excludedFiles: number | null;
 }
 
 /** A file that has become unreadable was not deleted, so its document stays as it last was. */
@@ -202,6 +204,7 @@ export async function stageCorpus(
       withheld: converted.flatMap(({ withheld }) => withheld),
       hasHiddenText: chunks.some(({ hasHiddenText }) => hasHiddenText),
       files: entries.filter((entry) => "read" in entry),
+      excludedFiles: listing.isFolder ? entries.filter((entry) => "item" in entry && entry.item.pattern).length : null,
     };
   }
   throw new ChangingSourceError(path);

@@ -65,7 +65,7 @@ interface AnnotationContext {
 }
 
 /** A row or a reject, with the passages that its searches showed. */
-type Annotation = { passages: SearchResult[] } & ({ row: SftExampleRow } | { reject: Reject });
+export type Annotation = { passages: SearchResult[] } & ({ row: SftExampleRow } | { reject: Reject });
 
 interface Draft {
   messages: Message[];

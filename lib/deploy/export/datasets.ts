@@ -325,7 +325,7 @@ async function datasetCard(lake: Lake, format: DatasetFormat, files: DataFile[],
       `Questions and demonstrations were made and checked by ${[...teachers].map(code).join(", ")}, and not by people.`,
     hasRulePairs &&
       "The pairs of `rules` are labelled by code, and tell good form from bad, not a right answer from a wrong one.",
-    "The question splits share no answer or quote. Pairs are split by their prompt.",
+    "The question splits share no quote. Pairs are split by their prompt.",
     `Prompts allow ${agent.budget} tool calls. A result is \`[web:N] TITLE: TEXT\`, and a search shows ${agent.results}, ${agent.snippetWords === null ? "each a whole passage" : `of ${agent.snippetWords} words each`}.`,
     "A reply is right when its last `Answer:` line equals one of the answers, or lists all of the `items` where there are any. `hopsmith reward` computes the whole reward.",
     "The rows quote their sources, whose licences apply. Add a `license` to this card before you share it.",

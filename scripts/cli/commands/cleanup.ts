@@ -6,7 +6,7 @@ import { collectGarbage, type GcReport } from "../../../lib/inspect/gc.ts";
 import { type PurgeOptions, type PurgeReport, purge } from "../../../lib/inspect/purge/purge.ts";
 import type { Lake } from "../../../lib/lake/lake.ts";
 import { stateDirectory } from "../../../lib/planning/project.ts";
-import { readSettingsFile, SETTINGS_FILE, type SettingsLayer } from "../../../lib/planning/settings.ts";
+import { readSettingsFile, type SettingsLayer, settingsFileIn } from "../../../lib/planning/settings.ts";
 import { listSchedules } from "../../../lib/runs/schedules.ts";
 import { abandonedTempDirs, deleteAbandonedTempDirs } from "../../../lib/util/temp-dir.ts";
 import { type CommonOptions, withLake } from "../project.ts";
@@ -52,7 +52,7 @@ function describeCollection({
 
 /** The project's settings file and those of its schedules, which may pin versions whatever --config names now. */
 async function settingsFiles(lake: Lake, folder: string): Promise<SettingsLayer[]> {
-  const names = [SETTINGS_FILE, ...(await listSchedules(lake)).flatMap(({ options }) => options.config ?? [])];
+  const names = [settingsFileIn(folder), ...(await listSchedules(lake)).flatMap(({ options }) => options.config ?? [])];
   return names
     .filter((name) => existsSync(resolve(folder, name)))
     .map((config) => readSettingsFile({ folder, config }));

@@ -112,6 +112,7 @@ async function checkSchedules(project: CommonOptions, settings: Settings, lake: 
         const state = await scheduleStateOf(new Temporal(project, settings), lake, schedule);
         if (state.trouble || state.stale)
           throw new Error(state.trouble ?? `${describeHealth(state)} See: hopsmith schedule list`);
+        if (state.lastTick?.error) throw new Error(`The last firing failed: ${state.lastTick.error}`);
         return describeHealth(state);
       }),
     ),
@@ -245,7 +246,7 @@ export async function doctor(options: CommonOptions): Promise<void> {
       ? check("backend", () => withProjectLake(options, settings, (lake) => probeServer(options, settings, lake)))
       : check("device", () => probeDevice(device).then(() => `${device} works on this machine.`)),
     check("webhook", async () =>
-      webhookUrl() ? `${WEBHOOK_VARIABLE} is set. Nothing was sent.` : `None: ${WEBHOOK_VARIABLE} is not set.`,
+      webhookUrl() ? `${WEBHOOK_VARIABLE} is set. Nothing was sent.` : `${WEBHOOK_VARIABLE} is not set in this shell.`,
     ),
   ]);
   if (checks.some((finding) => finding.check === "lake" && finding.ok))

@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 import { isPaid } from "../../../lib/clients/calls/budget.ts";
 import { endpointOf } from "../../../lib/clients/llm/endpoint.ts";
 import { describeListPrice, withListPrices } from "../../../lib/clients/llm/list-prices.ts";
-import { loadSettings, SETTINGS_FILE, type SettingsOptions } from "../../../lib/planning/settings.ts";
+import { loadSettings, type SettingsOptions, settingsFileIn } from "../../../lib/planning/settings.ts";
 import { packageFile } from "../../../lib/util/release.ts";
 import { InputError } from "../../../schemas/errors.ts";
 import { ProviderName } from "../../../schemas/settings-models.ts";
@@ -55,7 +55,7 @@ async function teacherSetup(options: InitOptions): Promise<{ chosen: Record<stri
 }
 
 export async function init(options: InitOptions): Promise<void> {
-  const file = options.config ?? SETTINGS_FILE;
+  const file = options.config ?? settingsFileIn(options.folder);
   if (existsSync(file)) throw new InputError(`${file} exists already. Edit it, or move it away first.`);
   const { chosen, notes } = await teacherSetup(options);
   await mkdir(dirname(file), { recursive: true });

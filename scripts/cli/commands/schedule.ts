@@ -44,7 +44,7 @@ function notesOn({ name, trouble, running, lastTick }: ScheduleState): string[] 
   const run = lastTick?.runs.at(-1);
   return compact([
     trouble && `${name} will not fire. ${trouble}`,
-    running && `${name} has a firing in progress. See: hopsmith runs`,
+    running && `${name} has a firing in progress. \`hopsmith schedule list\` will show how it ends.`,
     lastTick?.error && oneLine(`${name} last failed: ${lastTick.error}${run ? ` See: hopsmith status ${run}` : ""}`),
   ]);
 }

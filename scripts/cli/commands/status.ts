@@ -1,20 +1,25 @@
 // The commands that show or stop runs: runs, status, logs, pause and cancel. None of them starts a service.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { mapConcurrently } from "../../../lib/lake/store.ts";
 import { type LogEntry, readLog } from "../../../lib/runs/log.ts";
 import { listRuns, Run } from "../../../lib/runs/run.ts";
 import { InputError } from "../../../schemas/errors.ts";
 import { pauseOrCancel, type RunStatus, readStatus } from "../../api/status.ts";
 import { type CommonOptions, withLake } from "../project.ts";
 import { oneLine, print, table } from "../terminal/output.ts";
-import { describeAttempt, describeRun } from "../terminal/summary.ts";
+import { describeAttempt, describeRun, statusLabel } from "../terminal/summary.ts";
 
 const RUN_COLUMNS = ["id", "command", "status", "policy", "seed", "created_at"] as const;
 const FOLLOW_POLL_MS = 2000;
 
 export async function runs(options: CommonOptions): Promise<void> {
-  const rows = (await withLake(options, listRuns)).map(({ settings, ...row }) => row);
-  const cells = rows.map((row) => RUN_COLUMNS.map((column) => row[column]));
+  const listed = await withLake(options, listRuns);
+  const rows = await mapConcurrently(listed, async ({ settings, ...row }) => ({
+    ...row,
+    advancing: row.status === "running" && (await readStatus(row.id, options)).advancing,
+  }));
+  const cells = rows.map((row) => RUN_COLUMNS.map((column) => (column === "status" ? statusLabel(row) : row[column])));
   print(options, rows, () => (rows.length > 0 ? table(RUN_COLUMNS, cells) : "No runs yet."));
 }
 

@@ -49,5 +49,9 @@ export function describePreview({ command, stages, corpus, settings, changed, em
   const changes = Object.entries(changed).map(([name, value]) => `  ${name}: ${JSON.stringify(value)}`);
   const heading = changes.length > 0 ? "Changed settings:" : "Changed settings: none.";
   const blocks = [plan, [heading, ...changes]].map((lines) => lines.map(oneLine).join("\n"));
-  return [...blocks, describeCost(estimate)].join("\n\n");
+  const exceeded = Object.entries(settings.spend).flatMap(([name, cap]) =>
+    typeof cap === "number" && Number(estimate.costUsd) > cap ? `spend.${name} (${dollars(cap)})` : [],
+  );
+  const overCap = exceeded.length > 0 ? ` That is over ${exceeded.join(" and ")}, where the work would stop.` : "";
+  return [...blocks, describeCost(estimate) + overCap].join("\n\n");
 }

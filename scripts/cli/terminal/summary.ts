@@ -65,8 +65,8 @@ function describeComparisons({ comparisons, budget }: RunSummary): string {
 function describePreference(row: RunSummary["preference"][number]): string {
   return (
     `  preference model on ${row.n} held-out pairs of ${row.dataset ?? "all sources"}: ${formatPercent(row.accuracy)} right, ` +
-    `calibration error ${formatPercent(row.calibration_error)}; the longer response wins ${formatPercent(row.longer_wins)}, ` +
-    `and is chosen ${formatPercent(row.longer_chosen)}`
+    `calibration error ${formatPercent(row.calibration_error)}; the labels prefer the longer response in ` +
+    `${formatPercent(row.longer_wins)}, and the model in ${formatPercent(row.longer_chosen)}`
   );
 }
 
@@ -97,6 +97,9 @@ function nextStep({ status, purged, error, next }: RunSummary): string | null {
   return next && `${status === "failed" ? "Once the cause is fixed, continue" : "Continue"} with: ${next}`;
 }
 
+export const statusLabel = ({ status, advancing }: { status: string | null; advancing: boolean }): string =>
+  status === "running" && !advancing ? "running, but stalled" : `${status}`;
+
 /** `advancing` is false for a run that has no worker, whatever its status. */
 export function describeRun(summary: RunSummary, advancing: boolean, pending: readonly PendingTask[] = []): string {
   const { id, command, status, policy, seed, datasets, seeds, spentUsd } = summary;
@@ -104,7 +107,7 @@ export function describeRun(summary: RunSummary, advancing: boolean, pending: re
   const open = status !== "completed";
   const stopped = progress && `Stopped at ${progress.label}: ${progress.done}/${progress.total} ${progress.unit}`;
   const lines = compact([
-    `Run ${id} (${command}, policy ${policy}, seed ${seed}): ${status}`,
+    `Run ${id} (${command}, ${command === "refresh" ? "" : `policy ${policy}, `}seed ${seed}): ${statusLabel({ status, advancing })}`,
     ...Object.entries(datasets).map(
       ([name, { dataset, version, rows }]) => `  ${name}: ${rows} rows in ${dataset}, version ${version}`,
     ),

@@ -109,6 +109,10 @@ test("a run resumes once an unknown model is fixed; cut-off replies are retried 
   }
   const failed = await night("local/typo", 1000, "refresh", "--id", "fix");
   expect([failed.code, failed.stderr]).toEqual([2, expect.stringContaining("typo")]);
+  expect((await user.night("resume", "fix", "--set", "teacher.model=null")).stderr).toMatch(/recipe.*Start a new run/);
+  await user.configure("fixed", { ...settings("", 1000), teacher: { maxTokens: 1000 } });
+  user.interfere = interfere;
+  expect((await user.night("resume", "fix")).stderr).toContain("The run keeps teacher.model, though the settings file");
   expect((await night("local/stand-in", 1000, "resume", "fix")).summary.status).toBe("completed");
   expect(await user.sql("SELECT item->>'reply' AS reply FROM rejects WHERE reason = 'cut_off'")).toEqual(
     Array(3).fill({ reply: '{"plan": "It' }),
@@ -117,6 +121,18 @@ test("a run resumes once an unknown model is fixed; cut-off replies are retried 
   const withMoreTokens = await night("local/stand-in", 2000, "refresh");
   expect(withMoreTokens.summary.seeds).toMatchObject({ worked: 3, reused: 7 });
   expect(withMoreTokens.requests.map(promptOf).filter((name) => name === "questions_write")).toHaveLength(3);
+});
+
+test("after every document has changed, a limit keeps the demonstrations that can be replayed, and pays for no other", async () => {
+  await user.configure("limited", { questions: { limit: 30 } });
+  const rowsOf = ({ summary }) => summary.datasets.sft_examples.rows;
+  const whole = await user.night("refresh");
+  user.writeCorpus(user.documents.map((row, index) => ({ ...row, url: `https://new.example.org/${index}` })));
+  const trial = await user.night("refresh", "--limit", "2");
+  expect(rowsOf(trial), trial.stderr).toBeGreaterThan(0.6 * rowsOf(whole));
+  expect(trial.requests.length).toBeLessThan(whole.requests.length / 5);
+  expect(rowsOf(await user.night("refresh"))).toBe(rowsOf(whole));
+  user.writeCorpus(user.documents);
 });
 
 test("questions whose recheck hits an outage are not rewritten, and a repeated refusal does not fail the gate", async () => {

@@ -99,6 +99,24 @@ test("an edit to the documents' URLs alone reaches the demonstrations' sources",
   expect(moved).not.toContain("old.example.org");
 });
 
+test("a limit does not shrink the mix after every document has changed", async () => {
+  const { refresh, mix, write } = await newProject();
+  const { examples } = await mix((await refresh({ corpus: "corpus.jsonl" })).run);
+  write(documents.map((row, index) => ({ ...row, url: `https://new.example.org/${index}` })));
+  const after = (await mix((await refresh({ limit: 3 })).run)).examples;
+  expect(ids(after)).toEqual(ids(examples));
+  expect(JSON.stringify(after.findLast(({ behaviour }) => behaviour === "search"))).toContain("new.example.org");
+});
+
+test("the last run's corpus is read again under that run's exclusions", async () => {
+  const { lake, refresh, write } = await newProject();
+  await refresh({ corpus: "corpus.jsonl", limit: 10, set: [`source.exclude=[${documents[0].title}]`] });
+  write([...documents, { id: "new", title: "Newton", text: "Newton is a town." }]);
+  const titles = (await lake.read("documents", (await refresh({ limit: 10 })).run.plan.corpus)).map((row) => row.title);
+  expect(titles).toContain("Newton");
+  expect(titles).not.toContain(documents[0].title);
+});
+
 test("with no corpus named, a refresh reads the last source again, and the sample never takes its place", async () => {
   const { folder, refresh, write } = await newProject();
   write(documents.slice(0, 80));

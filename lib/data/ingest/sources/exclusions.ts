@@ -45,7 +45,7 @@ function compileGlob(pattern: string) {
     /** Matches at any depth, including everything inside a matching folder. */
     path: matcher([anywhere, `${anywhere}/**`]),
     /** The folders above a source are not part of it, so they match only a pattern that spells them out. */
-    typedPath: /^[^*]+\//.test(glob) ? matcher([glob, `${glob}/**`]) : () => false,
+    typedPath: /^[^*]+\//.test(glob) ? matcher([glob, `${glob}/**`, anywhere, `${anywhere}/**`]) : () => false,
     /** A slash in a title is an ordinary character. */
     title: matcher([glob], true),
   };
@@ -75,8 +75,11 @@ export function compileExclusions({ exclude, excludeText }: ExclusionPatterns): 
 
   return {
     isEmpty: globs.length + expressions.length === 0,
-    matchFile: ({ name, path }) =>
-      globs.find((glob) => glob.path(name) || glob.typedPath(path.replace(/^\.\//, "")))?.pattern,
+    matchFile({ name, path }) {
+      // picomatch's ** does not cross a leading "..".
+      const typed = [path.replace(/^\.\//, ""), path.replace(/^(\.\.?\/)+/, "")];
+      return globs.find((glob) => glob.path(name) || typed.some(glob.typedPath))?.pattern;
+    },
     matchDocument({ id, title, text, url }) {
       const paths = [id, id.replace(/#[^#]*$/, ""), ...(url ? urlVariants(url) : [])];
       const named = globs.find((glob) => paths.some(glob.path) || paths.some(glob.typedPath) || glob.title(title));

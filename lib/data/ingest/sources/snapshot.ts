@@ -56,6 +56,7 @@ interface Snapshot {
   dataset: string;
   passages: number;
   rejected: number;
+  excludedFiles: StagedCorpus["excludedFiles"];
   /** The version in the lake, if the source has not changed since that version was read. */
   stored?: DatasetRef;
   corpus: Corpus;
@@ -157,6 +158,7 @@ async function readSnapshot(
     dataset,
     passages: sumBy(parts, ({ rows }) => rows),
     rejected,
+    excludedFiles: exclude.length > 0 ? staged.excludedFiles : null,
     stored: isDeepStrictEqual(staged.parts, last.parts) ? lastRef : undefined,
     corpus: corpusOver(parts),
     async publish(byRun) {

@@ -41,6 +41,15 @@ test("a glob matches the folders above a source only where it spells them out", 
   expect(matched).toEqual(["/srv/notes/hr", "/hr"]);
 });
 
+test.each(["manuals", "./manuals", "../project/manuals", "/srv/manuals", "s3://bucket/manuals"])(
+  "a glob that starts at the source's own folder matches, when the source is named as %s",
+  (source) => {
+    const { matchFile } = compileExclusions({ exclude: ["manuals/drafts"], excludeText: [] });
+    const matches = (name) => matchFile({ name, path: `${source}/${name}` }) !== undefined;
+    expect(["drafts/a.md", "final/a.md"].map(matches)).toEqual([true, false]);
+  },
+);
+
 test("an expression finds a phrase in any case, across a wrapped line", () => {
   const excludes = createIsExcluded({ exclude: [], excludeText: ["do not share", "^draft$"] });
   const texts = ["Please DO NOT\n  share it.", "Plan\nDraft\nText", "A draft to share."];
