@@ -113,7 +113,7 @@ export function formatCents(dollars: number | null): string {
 export function formatPairedDifference(row: Pick<ComparisonRow, "difference" | "low" | "high">): string {
   const estimate = { mean: row.difference, low: Number(row.low), high: Number(row.high) };
   const points = `${row.difference > 0 ? "+" : ""}${formatEstimate(estimate).replace(" ", " points ")}`;
-  return includesZero(estimate) ? `${points}, no difference` : points;
+  return includesZero(estimate) ? `${points}, no clear difference` : points;
 }
 
 export function guardrailLabel({ measure, against, dataset }: GuardrailRow): string {

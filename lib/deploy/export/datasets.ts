@@ -322,7 +322,7 @@ async function datasetCard(lake: Lake, format: DatasetFormat, files: DataFile[],
     files.some(({ config }) => config === "preference") && pairs.train.some(({ rule }) => rule !== null);
   const notes = [
     teachers.size > 0 &&
-      `Questions and demonstrations were made and checked by ${[...teachers].map(code).join(", ")}, and not by people.`,
+      `Questions and demonstrations were made and checked by ${[...teachers].map(code).join(", ")}. People took no part, unless a reviewer has edited a row.`,
     hasRulePairs &&
       "The pairs of `rules` are labelled by code, and tell good form from bad, not a right answer from a wrong one.",
     "The question splits share no quote. Pairs are split by their prompt.",

@@ -34,4 +34,4 @@ export function countLeftOut(table: ExportedTable, counts: Partial<Record<LeftOu
 }
 
 export const describeLeftOut = ({ table, rows, reason, why }: LeftOut): string =>
-  `${rows} of ${table} (${reason}): ${why}.`;
+  `${rows} ${rows === 1 ? "row" : "rows"} of ${table} (${reason}): ${why}.`;

@@ -78,6 +78,8 @@ async function selectQuestions<T>(run: Run, sql: string): Promise<T[]> {
   );
 }
 
+const hasId = (id: string): string => `${quotedString(id)} IN (id, group_id, prompt_id)`;
+
 async function filterOf(run: Run, query: Query, subjects: Subjects): Promise<RolloutFilter> {
   const { stage, grade, kind, ending, model, prompt, q } = query;
   const questionKind = QuestionKind.safeParse(kind).data;
@@ -95,7 +97,7 @@ async function filterOf(run: Run, query: Query, subjects: Subjects): Promise<Rol
     conditions.push(`prompt_id IN (${[prompt, ...copies.map(({ id }) => id)].map(quotedString)})`);
   }
   const isId = q !== undefined && STABLE_ID.test(q);
-  if (isId) conditions.push(`'${q}' IN (id, group_id, prompt_id)`);
+  if (isId) conditions.push(hasId(q));
   const counted = { stage, grade, ending, step: wholeNumber(query, "step"), kind: questionKind ? undefined : kind };
   return { counted, conditions, words: isId ? undefined : q };
 }
@@ -132,9 +134,20 @@ function sampleLine(row: RolloutRow, isCurrent = false): Markup {
   return html`<a class="sample" href="${rolloutAddress(row)}" aria-current="${isCurrent ? "page" : "false"}">${gradeBadge(row)}<span dir="auto">${end || html`<i>No reply</i>`}</span><small>${figures}</small></a>`;
 }
 
+/** The latest run that has a rollout with this id or, if `q` is no id, any rollout. */
+async function defaultRun(runs: string[], finders: RolloutFinders, q?: string): Promise<string | undefined> {
+  const filter = { counted: {}, conditions: q !== undefined && STABLE_ID.test(q) ? [hasId(q)] : [] };
+  for (const run of runs) {
+    const { counts, find } = await finders(run);
+    if (counts.length > 0 && (filter.conditions.length === 0 || (await find(filter, undefined, 1)).rows.length > 0))
+      return run;
+  }
+  return runs.at(0);
+}
+
 export async function rolloutsPage({ lake, query }: PageRequest, finders: RolloutFinders): Promise<Page> {
   const runs = await samplingRuns(lake);
-  const id = query.run ?? runs.at(0);
+  const id = query.run ?? (await defaultRun(runs, finders, query.q));
   const page = { title: "Rollouts", section: "Rollouts" } as const;
   if (id === undefined)
     return {

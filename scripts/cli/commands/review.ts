@@ -14,9 +14,12 @@ interface ReviewOptions extends CommonOptions, Omit<Edit, "aliases" | "criteria"
 const PAST_TENSES = { accept: "Accepted", edit: "Edited", ban: "Banned" };
 const COLUMNS = ["created_at", "verdict", "kind", "row_id", "prompt", "edit", "note"] as const;
 
-function describeVerdict({ verdict, kind, row_id, prompt, edit }: VerdictRow): string {
-  const lines = [`${PAST_TENSES[verdict]} the ${kind} ${row_id}: ${prompt}`];
+function describeVerdict({ verdict, kind, row_id, prompt, edit, copy_ids }: VerdictRow): string {
+  const copies = copy_ids.length > 0 ? `, with its format copy ${copy_ids.join(" and ")}` : "";
+  const lines = [`${PAST_TENSES[verdict]} the ${kind} ${row_id}${copies}. It read: ${prompt}`];
   if (edit && verdict !== "ban") lines.push(`Its edits: ${edit}`);
+  if (verdict === "edit" && edit && "criteria" in JSON.parse(edit))
+    lines.push("These are now all of its criteria. Training on a new one needs teacher.judge or teacher.model.");
   return [...lines, "New runs and exports follow this. For the next version, run: hopsmith refresh"]
     .map(oneLine)
     .join("\n");

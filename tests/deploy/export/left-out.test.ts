@@ -38,5 +38,5 @@ test("an export counts the rows that it leaves out, by reason, in its card too",
   expect(readFileSync(join(folder, "README.md"), "utf8")).toMatch(
     /## Left out.*2 of rubrics .*rubrics\.calibrateWith/s,
   );
-  expect(await refusal(exportDatasets(lake, "openai", data, `${folder}-2`))).toContain("Left out 3 of questions");
+  expect(await refusal(exportDatasets(lake, "openai", data, `${folder}-2`))).toContain("Left out 3 rows of questions");
 });

@@ -18,6 +18,7 @@ import { listRecordParts, markerKey } from "../../../lib/lake/layout.ts";
 import type { Run } from "../../../lib/runs/run.ts";
 import { type HttpServer, listen } from "../../../lib/util/http-server.ts";
 import { LakeSettings } from "../../../schemas/settings-data.ts";
+import { createFixtureRun } from "../../../scripts/bench/export/fixtures.ts";
 import { minioForFile, onMinio, scratchFolder, testLake } from "../../lake/fixtures.ts";
 import { findChromium, launchChromium } from "../../support/browser.ts";
 import { MARKUP, PASSAGE, prepareLake, ROLLOUTS_PER_STEP, STEPS, takeStep } from "./fixture.ts";
@@ -327,4 +328,11 @@ test("an axis covers its values with a few ticks, whose labels differ", () => {
     }),
   );
   expect([1, 2, 3].map((last) => axisTicks([1, last], { whole: true }).ticks)).toEqual([[1], [1, 2], [1, 2, 3]]);
+});
+
+test("the rollouts page opens on the latest run that has any", async () => {
+  await createFixtureRun(lake, { id: "unsampled" });
+  const { text } = await read("/rollouts");
+  expect(text).toContain("unsampled");
+  expect(text).toMatch(/[1-9]\d* rollouts/);
 });
