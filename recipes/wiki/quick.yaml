@@ -2,7 +2,12 @@
 preset: small
 questions:
   limit: 5000
+# An hour's demonstrations go to reading. With more that abstain, the policy gives up on any wording that it has not seen.
+mix:
+  weights: { one_search: 0.01, conversation: 0.01, abstain: 0.06, language: 0.01, no_tools: 0.05 }
+  kinds: { bridge: 6, lookup: 2, comparison: 1.5, chain: 0.5 }
 sft:
+  styleShare: 0.02
   examples: 2200
   batch: 4
   learningRate: 0.001

@@ -12,6 +12,7 @@ import { seededShuffle, stableId, uniform } from "../../util/random.ts";
 import { meanHops } from "../questions/chains.ts";
 import { hasShortAnswer } from "../questions/kind.ts";
 import { splitOf } from "../splits.ts";
+import { balanceQuestions } from "./balance.ts";
 import { answerNamesOf, hopAnswersOf, isChain } from "./checks.ts";
 
 /** One trajectory to write. */
@@ -70,16 +71,6 @@ export function enabledBehaviours({ mix, sft }: ShareSettings): Behaviour[] {
   return sft.styleShare === 1 ? [] : Behaviour.options.filter((behaviour) => mix.weights[behaviour] > 0);
 }
 
-/** Interleaves the kinds by their weights, so that any number of questions from the start has those shares. */
-function balanceKinds(questions: readonly QuestionRow[], weights: Settings["mix"]["kinds"]): QuestionRow[] {
-  const placed = Object.entries(weights).flatMap(([kind, weight]) =>
-    questions
-      .filter((question) => weight > 0 && (question.kind ?? "chain") === kind)
-      .map((question, index) => ({ question, position: (index + 0.5) / weight })),
-  );
-  return sortedBy(placed, ({ position }) => position).map(({ question }) => question);
-}
-
 /** `questions` holds both splits, but only the training split yields tasks. */
 export function buildMixQueues(questions: readonly QuestionRow[], settings: Settings): MixQueues {
   const { seed, mix, agent } = settings;
@@ -104,7 +95,7 @@ export function buildMixQueues(questions: readonly QuestionRow[], settings: Sett
   function queue(behaviour: Behaviour): MixTask[] {
     const eligible = train.filter((question) => isEligible(behaviour, question));
     const ordered = inSamplingOrder(eligible, settings, behaviour === "search" ? "mix" : behaviour);
-    return balanceKinds(ordered, mix.kinds).map((question) => ({
+    return balanceQuestions(ordered, mix.kinds).map((question) => ({
       behaviour,
       question,
       isCompact: agent.format === "compact",

@@ -111,3 +111,18 @@ test("any start of the mix holds the kinds by their weights", () => {
   expect(kindsOf({})).toEqual(["bridge", "bridge", "comparison", "lookup"]);
   expect(kindsOf({ bridge: 0, lookup: 3 })).toEqual(["comparison", "lookup", "lookup", "lookup"]);
 });
+
+test("a short mix draws a relation by the square root of its count, and those that occur once as one", () => {
+  const asking = (predicate: string, value: string) => ({
+    ...lookup,
+    chain: [{ ...lookup.chain[0], entity: "Ann Lee (director)", statement: `Ann Lee ${predicate} ${value}.`, value }],
+  });
+  const questions = [
+    ...range(81).map((n) => asking("was born in", `${1900 + n}`)),
+    ...range(9).map(() => asking("was born in", "Oslo")),
+    ...range(9).map((n) => asking(`did ${"x".repeat(n + 1)} to`, "Bergen")),
+  ].map((one, id) => ({ ...one, id: `${id}` }));
+  const drawn = buildMixQueues(questions, Settings.parse({})).get("search").slice(0, 15);
+  const values = drawn.map(({ question }) => question.chain[0].value);
+  expect(["Oslo", "Bergen"].map((name) => values.filter((value) => value === name).length)).toEqual([3, 3]);
+});

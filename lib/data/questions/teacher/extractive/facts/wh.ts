@@ -124,6 +124,7 @@ export function predicateOf(fact: Fact, value = fact.value): string {
   return joinWords(lead, preposition, value, fact.type === "number" ? fact.classes[0] : "", tail);
 }
 
+/** A statement starts with its subject, as the note of a miss does, so that a policy need not choose before it has read. */
 export function statementOf(fact: Fact): string {
-  return fact.frames.length > 0 ? `{S} ${predicateOf(fact)}` : `the ${fact.attributes[0]} of {S} {is} ${fact.value}`;
+  return fact.frames.length > 0 ? `{S} ${predicateOf(fact)}` : `{S}'s ${fact.attributes[0]} {is} ${fact.value}`;
 }
