@@ -106,6 +106,7 @@ class Lease {
 
 /** Shares one worker's slots among its activities. A request that finds a free slot does no lake I/O. */
 export class RateLimiter {
+  readonly createdAt = performance.now();
   /** When the service last sent a response, usable or not. */
   answeredAt = -Infinity;
   timedOutAt = -Infinity;

@@ -180,7 +180,9 @@ async function sendOnce<T>(context: CallContext, wanted: Call<T>): Promise<CallR
 /** A rate limit, or a server that is starting or may be restarting, gets about a minute of retries. */
 function maxAttempts(failure: RetryableError, limiter: RateLimiter): number {
   const looksDown = failure.kind === "unreachable" || (failure.kind === "failed" && failure.retryAfter === null);
-  const mayBeRestarting = looksDown && performance.now() - limiter.answeredAt < RECENTLY_UP_MS;
+  // A new worker has had no answer yet, and must not drop items over an outage that its predecessor would have outlasted.
+  const upAt = failure.kind === "failed" ? Math.max(limiter.answeredAt, limiter.createdAt) : limiter.answeredAt;
+  const mayBeRestarting = looksDown && performance.now() - upAt < RECENTLY_UP_MS;
   return failure.kind === "throttled" || failure.kind === "starting" || mayBeRestarting ? 8 : 4;
 }
 

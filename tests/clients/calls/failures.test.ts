@@ -134,3 +134,8 @@ test("cancelling the activity ends its requests, and frees their slots", async (
   expect(await rows()).toMatchObject(Array(2).fill({ outcome: "lost" }));
   expect(await lake.store.list("limits/")).toEqual([]);
 });
+
+test("a worker that starts during an outage waits it out, as one that has had an answer does", async () => {
+  const server = await testServer((_, { requests }) => (requests.length <= 4 ? error(500, "Down") : "fine"));
+  expect(await (await activity(server)).say("first")).toBe("fine");
+});
