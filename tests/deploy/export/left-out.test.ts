@@ -36,7 +36,7 @@ test("an export counts the rows that it leaves out, by reason, in its card too",
   const folder = join(scratchFolder(), "out");
   expect(await exportDatasets(lake, "trl", data, folder)).toEqual({ "prompts.jsonl": 1, "rubrics.jsonl": 1 });
   expect(readFileSync(join(folder, "README.md"), "utf8")).toMatch(
-    /## Left out.*2 of rubrics .*rubrics\.calibrateWith/s,
+    /## Left out.*2 rows of rubrics .*rubrics\.calibrateWith/s,
   );
   expect(await refusal(exportDatasets(lake, "openai", data, `${folder}-2`))).toContain("Left out 3 rows of questions");
 });
