@@ -81,12 +81,8 @@ export function pauseOrCancel(
       if (command === "pause" ? before !== "running" : before === "completed")
         throw new InputError(`There is nothing to ${command}: the run ${id} has the status ${before}.`);
       const { stopRun } = await import("./workflow.ts");
-      if (
-        !(await stopRun(await connect(options, settings), run, {
-          status,
-          error: `Stopped by \`hopsmith ${command}\`.`,
-        }))
-      )
+      const error = `Stopped by \`hopsmith ${command}\`.`;
+      if (!(await stopRun(await connect(options, settings), run, { status, error })))
         options.log("Temporal does not answer, so the work in flight may finish. No new work will start.");
       if (run.settings.tracking.mlflow !== null)
         await (await import("../../lib/inspect/tracking/track.ts")).runTracker(stateDirectory(options.folder))(run);

@@ -1,8 +1,8 @@
 // Orders questions so that any number of them from the start is varied, since a short mix takes only the first.
-import { groupBy, partition } from "es-toolkit/array";
+import { partition } from "es-toolkit/array";
 import type { Hop, QuestionRow } from "../../../schemas/datasets.ts";
 import type { Settings } from "../../../schemas/settings.ts";
-import { sortedBy } from "../../util/collections.ts";
+import { groupsOf, sortedBy } from "../../util/collections.ts";
 import { stripDisambiguation } from "../questions/teacher/extractive/tokens.ts";
 
 /** Patterns with fewer questions than this count as one, or those that occur once would fill the mix. */
@@ -30,7 +30,7 @@ function relationOf({ entity, statement, value }: Hop): string {
  * of birth or death, and a small model that sees them in that proportion gives a date whatever it is asked.
  */
 function balanceRelations(questions: readonly QuestionRow[]): QuestionRow[] {
-  const groups = Object.values(groupBy(questions, ({ chain }) => `:${chain.map(relationOf).join(" ")}`));
+  const groups = groupsOf(questions, ({ chain }) => chain.map(relationOf).join(" "));
   const [common, rare] = partition(groups, ({ length }) => length >= MIN_QUESTIONS);
   const isRare = new Set(rare.flat());
   const lists = [...common, questions.filter((question) => isRare.has(question))];
