@@ -4,7 +4,14 @@
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import { checkErrorShare, isServiceError, withoutRepeatFailures } from "../../lib/data/incremental/gates.ts";
-import { isTransientOutcome, KEPT, publishWorkLog, WorkLog, workRow } from "../../lib/data/incremental/work-log.ts";
+import {
+  BEYOND_LIMIT,
+  isTransientOutcome,
+  KEPT,
+  publishWorkLog,
+  WorkLog,
+  workRow,
+} from "../../lib/data/incremental/work-log.ts";
 import { runReview } from "../../lib/data/review/review.ts";
 import { inheritCalibration } from "../../lib/data/rubrics/calibration.ts";
 import { leakFinder } from "../../lib/data/rubrics/held-out.ts";
@@ -33,6 +40,8 @@ interface RubricInputs {
   questions: QuestionRow[];
   questionsRef: DatasetRef | undefined;
   rubricLog: RubricLog;
+  /** Whether `--limit` lets a model be paid for the prompt. */
+  isWithinLimit(prompt: RubricPrompt): boolean;
 }
 
 function loadInputs(run: Run): Promise<RubricInputs> {
@@ -43,7 +52,9 @@ function loadInputs(run: Run): Promise<RubricInputs> {
     const explain = rubricRoleModels(settings).writer === null ? [] : explainPrompts(questions);
     const prompts = [...(await lake.readAll("prompts", plan.prompts)), ...explain];
     const rubricLog = new RubricLog(await WorkLog.forRun(run, "rubrics"), settings);
+    const beyond = idsBeyondLimit(run, questions);
     return {
+      isWithinLimit: ({ id, hops }) => !(hops && beyond.has(id)),
       prompts: new Map(prompts.map((prompt) => [rubricId(prompt), prompt])),
       questions,
       questionsRef,
@@ -55,11 +66,11 @@ function loadInputs(run: Run): Promise<RubricInputs> {
 export async function planRubrics(_: Dependencies, run: Run): Promise<number> {
   if (await rubricsRef(run)) return 0;
   const pending = await run.once(PLAN_KEY, async () => {
-    const { prompts, questions, rubricLog } = await loadInputs(run);
-    const beyond = idsBeyondLimit(run, questions);
+    const { prompts, rubricLog, isWithinLimit } = await loadInputs(run);
     const review = await runReview(run);
+    // A rubric beyond the limit still follows an edit where that is free, or the dataset would shrink to the limit.
     const wanted = [...prompts.values()]
-      .filter(({ id, hops }) => !(hops && beyond.has(id)))
+      .filter((prompt) => isWithinLimit(prompt) || rubricLog.log.rows.get(rubricId(prompt))?.outcome === KEPT)
       .filter((prompt) => !review.isBanned("rubric", { ...prompt, id: rubricId(prompt) }));
     return { result: rubricLog.pending(wanted).map(rubricId) };
   });
@@ -67,10 +78,17 @@ export async function planRubrics(_: Dependencies, run: Run): Promise<number> {
   return announceBatches(run, { label: "rubrics", unit: "prompts", total: pending.length, each, commits: BATCHES_KEY });
 }
 
+const unwritten = (outcome: Reject): WriteRubricResult => ({
+  outcome,
+  dropped: [],
+  passages: [],
+  restsOnCorpus: false,
+});
+
 export async function rubricBatch(dependencies: Dependencies, run: Run, batch: number): Promise<void> {
   await run.once<WorkRow[]>(`${BATCHES_KEY}/${batch}`, async () => {
     const { settings } = run;
-    const { prompts, rubricLog } = await loadInputs(run);
+    const { prompts, rubricLog, isWithinLimit } = await loadInputs(run);
     const [models, search] = [dependencies.models(run), lazySearch(dependencies, run)];
     const pending = await run.memoize(PLAN_KEY, () => run.result<string[]>(PLAN_KEY));
     // A purge may have removed a question since the plan was made.
@@ -78,14 +96,12 @@ export async function rubricBatch(dependencies: Dependencies, run: Run, batch: n
     const done = await pLimit(ITEM_CONCURRENCY).map(due, async (prompt) => {
       const promptRef = { dataset: prompt.dataset, id: prompt.id };
       const write = async () =>
-        (await rubricLog.replay(prompt, search)) ?? writeRubric(models, settings, prompt, search);
-      const { outcome, dropped, passages, restsOnCorpus } = await write().catch(
-        (error): WriteRubricResult => ({
-          outcome: rejectIfUnanswered(error, promptRef),
-          dropped: [],
-          passages: [],
-          restsOnCorpus: false,
-        }),
+        (await rubricLog.replay(prompt, search)) ??
+        (isWithinLimit(prompt)
+          ? writeRubric(models, settings, prompt, search)
+          : unwritten({ reason: BEYOND_LIMIT, item: promptRef }));
+      const { outcome, dropped, passages, restsOnCorpus } = await write().catch((error) =>
+        unwritten(rejectIfUnanswered(error, promptRef)),
       );
       const [reject, result] = "reason" in outcome ? [outcome, null] : [null, outcome];
       const recipe = rubricLog.recipeOf(prompt, restsOnCorpus);

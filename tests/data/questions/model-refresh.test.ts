@@ -37,7 +37,9 @@ async function newProject(reply: (body: ChatBody) => ServerReply, settings: obje
   const [lake, server] = [await testLake({}, folder), await testServer(reply)];
   const dependencies = wireDependencies(folder, folder)(undefined);
   const teacher = { endpoints: { local: { url: server.url } }, teacher: { model: "local/recorded" } };
-  writeFileSync(join(folder, "hopsmith.yaml"), stringify({ corpus: "manual", ...teacher, ...settings }));
+  const configure = (changes = {}) =>
+    writeFileSync(join(folder, "hopsmith.yaml"), stringify({ corpus: "manual", ...teacher, ...settings, ...changes }));
+  configure();
   cpSync(MANUAL, join(folder, "manual"), { recursive: true });
   let runs = 0;
   async function refresh() {
@@ -70,7 +72,7 @@ async function newProject(reply: (body: ChatBody) => ServerReply, settings: obje
     const path = join(folder, "manual", file);
     writeFileSync(path, readFileSync(path, "utf8").replace(from, to));
   }
-  return { dependencies, folder, lake, server, refresh, rubricsAndMix, importChat, edit };
+  return { dependencies, folder, lake, server, refresh, rubricsAndMix, importChat, edit, configure };
 }
 
 test("recorded replies give all five kinds from a manual, and their demonstrations", async () => {
@@ -224,6 +226,18 @@ test("users' prompts and explain questions get cited references, rubrics and dem
   rmSync(join(folder, "manual", "tls.md"));
   await purge(lake, ["tls.md"]);
   expect(await filesHolding(folder, /tls\.certificate/)).toEqual([]);
+});
+
+test("beyond the limit, an explain question's rubric follows an edit to a page that it does not cite", async () => {
+  const { night, edit, configure } = await supportProject({});
+  // This seed puts another question first.
+  configure({ seed: 3 });
+  await night();
+  configure({ seed: 3, questions: { ...RECORDED_SETTINGS, limit: 1 } });
+  edit("history.md", "`ledger.keep`.", "`ledger.keep`. That is all.");
+  const { about, questions } = await night();
+  expect(questions[0].kind).not.toBe("explain");
+  expect(JSON.stringify(about("run twice")?.episode)).toContain("That is all.");
 });
 
 test("a held-out explain question gets no rubric, and a prompt that gives a held-out question away is not trained on", async () => {
