@@ -22,6 +22,9 @@ export type DocumentRow = z.infer<typeof DocumentRow>;
 export const QuestionKind = z.enum(["chain", "lookup", "bridge", "comparison", "explain"]);
 export type QuestionKind = z.infer<typeof QuestionKind>;
 
+/** Stands for a hop's entity in its goal, since a plan is made before the entity is known. */
+export const GOAL_SUBJECT = "{entity}";
+
 export const Hop = z.object({
   entity: z.string().describe("What the passage is about"),
   statement: z.string().describe("The fact about the entity, as one plain sentence"),
@@ -38,6 +41,11 @@ export const Hop = z.object({
     .nullable()
     .default(null)
     .describe("Other names of what the step finds, if a model gave any"),
+  goal: z
+    .string()
+    .nullable()
+    .default(null)
+    .describe("What the step looks for, as in `{entity}'s director`; null in a name-free chain, or from a model"),
 });
 export type Hop = z.infer<typeof Hop>;
 

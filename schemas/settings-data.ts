@@ -175,6 +175,7 @@ const behaviourWeight = (initial: number, rows: string) => nonNegative.default(i
 
 const BehaviourWeights = z.strictObject({
   search: behaviourWeight(1, "A question of any kind, answered by searching"),
+  first_call: behaviourWeight(0, "A question's first turn alone, which teaches a wording at a fifth of the tokens"),
   one_search: behaviourWeight(0.15, "One hop of a question, answered with one search"),
   conversation: behaviourWeight(0.15, "A user turn for each hop, each building on the previous answer"),
   abstain: behaviourWeight(0.15, "A question whose evidence is withheld from search"),

@@ -6,9 +6,13 @@ rubrics:
   calibrate: 48
 preference:
   pairs: []
+mix:
+  weights: { first_call: 1, one_search: 0.02, conversation: 0.02, abstain: 0.15, language: 0.02, no_tools: 0.1 }
+  kinds: { bridge: 6, lookup: 1.5, comparison: 2.5, chain: 0.5 }
 sft:
-  examples: 6000
-  batch: 4
+  styleShare: 0.03
+  examples: 8400
+  batch: 6
   learningRate: 0.001
   warmupSteps: 20
   finalRateShare: 0.05

@@ -4,12 +4,12 @@ questions:
   limit: 5000
 # An hour's demonstrations go to reading. With more that abstain, the policy gives up on any wording that it has not seen.
 mix:
-  weights: { one_search: 0.01, conversation: 0.01, abstain: 0.06, language: 0.01, no_tools: 0.05 }
-  kinds: { bridge: 6, lookup: 2, comparison: 1.5, chain: 0.5 }
+  weights: { first_call: 1, one_search: 0.01, conversation: 0.01, abstain: 0.06, language: 0.01, no_tools: 0.05 }
+  kinds: { bridge: 6, lookup: 1.5, comparison: 2.5, chain: 0.3 }
 sft:
   styleShare: 0.02
-  examples: 2200
-  batch: 4
+  examples: 1440
+  batch: 6
   learningRate: 0.001
   warmupSteps: 10
   finalRateShare: 0.05

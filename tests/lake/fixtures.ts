@@ -55,7 +55,7 @@ export function document(id: string, dataset = "wiki"): DocumentRow {
 
 export function question(id: string, fields: Partial<QuestionRow> = {}): QuestionRow {
   const unknown = { hops: null, format: null, original_id: null, teacher: null, sources: null, prompt_hash: null };
-  const chain = (fields.chain ?? []).map((hop) => ({ query: null, value: null, aliases: null, ...hop }));
+  const chain = (fields.chain ?? []).map((hop) => ({ query: null, value: null, aliases: null, goal: null, ...hop }));
   return {
     id,
     dataset: "qa",

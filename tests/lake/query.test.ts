@@ -91,7 +91,16 @@ describe("declared types", () => {
     await lake.store.put(old.key, await withDatabase((connection) => encodeParquet(connection, older, rows)));
     const first = await lake.publish("questions", "qa", [old], { runId: null });
     const chain = [
-      { entity: "Ada", statement: null, quote: null, document_id: null, query: null, value: null, aliases: null },
+      {
+        entity: "Ada",
+        statement: null,
+        quote: null,
+        document_id: null,
+        query: null,
+        value: null,
+        aliases: null,
+        goal: null,
+      },
     ];
     expect(await lake.read("questions", first)).toEqual([question("old", { chain })]);
     const recent = await lake.writePart("questions", [question("new", { sources: 2 })]);

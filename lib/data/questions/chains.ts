@@ -202,6 +202,7 @@ export function chainDraft(detail: QuestionDraft): Draft<QuestionDraft> {
     query: null,
     value: null,
     aliases: null,
+    goal: null,
   }));
   return { kind: "chain", question, answer, aliases, chain, sources, detail };
 }

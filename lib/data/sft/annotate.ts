@@ -133,6 +133,9 @@ const SCENARIOS: Record<Behaviour, Scenario> = {
   search: async ({ searcher }, { question }) => [
     { text: question.question, agent: searcher(question), ...expectAnswer(question) },
   ],
+  first_call: async ({ searcher }, { question }) => [
+    { text: question.question, agent: searcher(question), ...expectAnswer(question), ending: "call" },
+  ],
   one_search: async (annotator, { question }) =>
     singleTurn(await annotator.oneHop(question), { ...expectAnswer(question), maxSearches: 1 }),
   conversation: conversationScenario,
@@ -182,9 +185,11 @@ async function runScenario(context: AnnotationContext, task: MixTask, draft: Dra
   const budget = task.behaviour === "no_tools" ? 0 : agent.budget;
   const shown: SearchHit[] = [];
   for (const exchange of exchanges) {
-    const allowed = shown.some((hit) => exchange.isAnsweredBy?.(hit))
-      ? 0
-      : exchange.maxSearches + spareSearches + annotator.spareCalls;
+    const endsAtCall = exchange.ending === "call";
+    const allowed =
+      endsAtCall || shown.some((hit) => exchange.isAnsweredBy?.(hit))
+        ? 0
+        : exchange.maxSearches + spareSearches + annotator.spareCalls;
     // The harness counts calls per reply. The whole conversation must stay within the stated budget too.
     const searcher = withSearchLimit(exchange.agent, Math.min(allowed, budget - countCalls(draft.messages)));
     const conversation = [...draft.messages, message("user", exchange.text)];
@@ -193,7 +198,7 @@ async function runScenario(context: AnnotationContext, task: MixTask, draft: Dra
     if (episode.toolFailures > 0) throw new NoUsableReplyError("unavailable", "A search failed.");
     shown.push(...episode.hits.flat());
     const reason = findRejectReason(episode, exchange, shown);
-    if (reason) return reason;
+    if (reason || endsAtCall) return reason;
     if (withholding && !withholding.withheldAnswer) return "gave_up_early";
     const reply = finalReply(episode.messages);
     const unanswered = gradeReply(reply, exchange.gold).grade === "not_attempted";
@@ -222,7 +227,8 @@ export async function replayRow(
   { search, agent }: AnnotationContext,
   row: SftExampleRow,
 ): Promise<Annotation | undefined> {
-  if (row.prompt_hash === null || row.behaviour === "abstain" || row.tool_calls === 0) return undefined;
+  const hasResults = row.messages.some(({ role }) => role === "tool");
+  if (row.prompt_hash === null || row.behaviour === "abstain" || !hasResults) return undefined;
   const [system, ...turns] = row.messages;
   const replayed = await replayTurns([system], turns, search, agent);
   return replayed && { row: { ...row, messages: [system, ...replayed.turns] }, passages: replayed.passages };

@@ -9,18 +9,19 @@ import { stripDisambiguation } from "../questions/teacher/extractive/tokens.ts";
 const MIN_QUESTIONS = 5;
 
 /** Interleaves lists so that each has its weight's share of any start, while it lasts. */
-function interleaveByWeight<T>(lists: readonly (readonly [items: readonly T[], weight: number])[]): T[] {
+export function interleaveByWeight<T>(lists: readonly (readonly [items: readonly T[], weight: number])[]): T[] {
   const placed = lists.flatMap(([items, weight]) =>
     items.map((item, index) => ({ item, position: (index + 0.5) / weight })),
   );
   return sortedBy(placed, ({ position }) => position).map(({ item }) => item);
 }
 
-/** A hop's statement without its subject, value and tense. "Born in" a year and in a place are two relations. */
+/** A hop's statement without its subject, value and tense. Dates count as one, since all are read alike. */
 function relationOf({ entity, statement, value }: Hop): string {
   if (!value) return "";
+  if (/\b\d{3,4}$/.test(value)) return "DATE";
   return statement
-    .replace(value, /\d{4}/.test(value) ? "DATE" : "NAME")
+    .replace(value, "")
     .replace(stripDisambiguation(entity), "")
     .replace(/\bwas\b/, "is");
 }

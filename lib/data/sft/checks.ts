@@ -5,6 +5,7 @@ import { parseCitations } from "../../agent/citations.ts";
 import { type GoldAnswer, gradeReply, normalizeAnswer } from "../../agent/grader.ts";
 import { type Episode, finalReply, type SearchHit } from "../../agent/harness.ts";
 import { hasAnswerLine, withoutAnswerLines } from "../../agent/reply.ts";
+import { parseToolCall } from "../../agent/tool.ts";
 import { tryParseJson } from "../../util/json.ts";
 import { stripDisambiguation } from "../questions/teacher/extractive/tokens.ts";
 import type { ReplyFormatName } from "../questions/teacher/formats.ts";
@@ -13,7 +14,8 @@ import { isInLanguage } from "../rubrics/checks/language.ts";
 
 export interface ExpectedReply {
   gold: GoldAnswer;
-  ending: "answer" | "abstention" | "either";
+  /** With `call`, the demonstration stops at its first call, which is not carried out. */
+  ending: "answer" | "abstention" | "either" | "call";
   /** The most searches that the reply needs, or 0 if searching is forbidden. */
   maxSearches: number;
   language: string | undefined;
@@ -66,7 +68,7 @@ function searchesFromMemory(messages: readonly Message[], names: readonly string
 }
 
 function queryOf({ arguments: json }: ToolCall): string {
-  return (tryParseJson(json) as { query?: string }).query ?? json;
+  return (tryParseJson(json) as { query?: string } | undefined)?.query ?? json;
 }
 
 function checkToolCalls({ messages, badCalls, ending }: Episode, expected: ExpectedReply): string | undefined {
@@ -75,6 +77,13 @@ function checkToolCalls({ messages, badCalls, ending }: Episode, expected: Expec
   const queries = messages.flatMap(({ tool_calls }) => tool_calls.map((call) => normalizeAnswer(queryOf(call))));
   if (new Set(queries).size < queries.length) return "needless_calls";
   return searchesFromMemory(messages, secretNamesOf(expected)) ? "answer_from_memory" : undefined;
+}
+
+function checkFirstCall({ messages }: Episode, expected: ExpectedReply): string | undefined {
+  const calls = messages.at(-1)?.tool_calls ?? [];
+  if (calls.length === 0 || searchesFromMemory(messages, secretNamesOf(expected))) return "answer_from_memory";
+  const isSearch = "query" in parseToolCall(calls[0], { maxQueryCharacters: Infinity });
+  return isSearch && calls.length === 1 ? undefined : "needless_calls";
 }
 
 function checkAnswer(reply: string, expected: ExpectedReply, shown: readonly SearchHit[]): string | undefined {
@@ -103,7 +112,8 @@ export function findRejectReason(
   expected: ExpectedReply,
   shown: readonly SearchHit[],
 ): string | undefined {
-  const { gold, language, entities, format } = expected;
+  const { gold, language, entities, format, ending } = expected;
+  if (ending === "call") return checkFirstCall(episode, expected);
   const reply = finalReply(episode.messages);
   const reason = checkToolCalls(episode, expected) ?? checkAnswer(reply, expected, shown);
   if (reason) return reason;

@@ -12,7 +12,7 @@ import { seededShuffle, stableId, uniform } from "../../util/random.ts";
 import { meanHops } from "../questions/chains.ts";
 import { hasShortAnswer } from "../questions/kind.ts";
 import { splitOf } from "../splits.ts";
-import { balanceQuestions } from "./balance.ts";
+import { balanceQuestions, interleaveByWeight } from "./balance.ts";
 import { answerNamesOf, hopAnswersOf, isChain } from "./checks.ts";
 
 /** One trajectory to write. */
@@ -142,11 +142,6 @@ function expectedRows(queue: readonly MixTask[], statusOf: StatusOf): number {
   return kept + (pending * (kept + 1)) / (kept + rejected + 2);
 }
 
-function interleave(lists: readonly MixTask[][]): MixTask[] {
-  const placed = lists.flatMap((tasks) => tasks.map((task, index) => ({ task, progress: index / tasks.length })));
-  return sortedBy(placed, ({ progress }) => progress).map(({ task }) => task);
-}
-
 /**
  * Chooses the rows of each behaviour. The behaviour with the highest weight leads: if it runs short, the mix shrinks so
  * that the shares hold, and if another runs short, the lead fills the gap.
@@ -190,7 +185,7 @@ export function sampleMix(
   const wanted = size < maxExamples ? Infinity : remaining;
   byBehaviour.set(lead, { asked: askedOf(lead), ...takeTasks(leadQueue, wanted, statusOf) });
 
-  const pending = interleave([...byBehaviour.values()].map((sample) => sample.pending));
+  const pending = interleaveByWeight([...byBehaviour.values()].map(({ pending }) => [pending, pending.length]));
   // A sample that a spending cap leaves unfinished still keeps the style share.
   const kept = sum([...byBehaviour.values()].map((sample) => sample.kept.length));
   if (pending.length > 0) style.drawn = Math.min(style.drawn, Math.round((kept * styleShare) / (1 - styleShare)));
@@ -242,6 +237,7 @@ export function mixDetails(
  */
 const CALLS_PER_TASK: Record<Behaviour, (hops: number, chainShare: number) => number> = {
   search: (hops, chainShare) => 1 + chainShare * hops,
+  first_call: (_, chainShare) => chainShare,
   one_search: () => 3,
   conversation: (hops) => 2 * hops + 1,
   abstain: (hops, chainShare) => 3 + chainShare * hops,

@@ -11,6 +11,7 @@ import type { Annotator } from "./annotate.ts";
 /** The prompts of each behaviour, so that editing a prompt invalidates only the behaviours that use it. */
 const PROMPTS: Record<Behaviour, string[]> = {
   search: ["mix/annotator"],
+  first_call: ["mix/annotator"],
   one_search: ["mix/annotator", "mix/one-search"],
   conversation: ["mix/annotator", "mix/conversation"],
   abstain: ["mix/annotator", "mix/declines"],

@@ -9,7 +9,7 @@ import { enabledBehaviours, type MixTask } from "./mix.ts";
 import { annotatorPromptHash } from "./model-annotator.ts";
 
 /** Increment this with any change that gives different trajectories, or a refresh keeps the old ones. */
-const MIX_VERSION = "mix-2";
+const MIX_VERSION = "mix-3";
 
 /** Hashes everything that determines a task's outcome except its documents. It does not need to build a teacher. */
 export function createRecipeHasher(settings: Settings): (task: MixTask) => string {

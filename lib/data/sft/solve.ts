@@ -60,7 +60,8 @@ function* solve({ steps, reply, shown = [] }: Solution, style: DemonstrationStyl
   let [noted, missed] = [0, undefined as SearchHit[] | undefined];
 
   function* call(step: Step, toolCall: ToolCall): Script<void> {
-    const note = missed ? describeMiss(step, missed) : stateFacts(facts.slice(noted), style).join(" ");
+    const plan = style.format === "compact" && step.plan ? [step.plan] : [];
+    const note = missed ? describeMiss(step, missed) : [...stateFacts(facts.slice(noted), style), ...plan].join(" ");
     noted = facts.length;
     const hits = yield { note: style.notes ? note : "", call: toolCall };
     shown.push(...hits);

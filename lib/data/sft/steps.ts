@@ -7,6 +7,7 @@ import { keywords, mentionsTitle, wordCoverage } from "../questions/teacher/extr
 import { stripDisambiguation } from "../questions/teacher/extractive/tokens.ts";
 import { splitQuestion } from "../questions/teacher/extractive/wording.ts";
 import { isChain, mentionsAny } from "./checks.ts";
+import { planOf } from "./plan.ts";
 
 export interface Step {
   query: string;
@@ -17,6 +18,8 @@ export interface Step {
   title: string;
   /** The fact that the step finds, as a sentence. */
   statement: string;
+  /** What is left to find, from this step on. */
+  plan?: string;
   /** Whether a result shows that fact. */
   isShownBy(hit: SearchHit): boolean;
 }
@@ -85,7 +88,11 @@ function clauseStep(clause: string, { entity, statement }: Hop, inner: Hop | und
 
 /** Returns the steps in the order of solving, or undefined if code cannot follow the question. */
 export function stepsOf(question: QuestionRow): Step[] | undefined {
-  if (!isChain(question)) return question.chain.map((hop) => valueStep(question, hop));
+  if (!isChain(question)) {
+    const steps = question.chain.map((hop) => valueStep(question, hop));
+    const isNamed = steps.map((step) => step.isNamed);
+    return steps.map((step, index) => ({ ...step, plan: planOf(question, index, isNamed) }));
+  }
   const hops = question.chain.toReversed();
   return clausesOf(question)?.map((clause, index) => clauseStep(clause, hops[index], hops[index - 1]));
 }

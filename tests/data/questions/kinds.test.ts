@@ -4,6 +4,9 @@ import { expect, test } from "vitest";
 import { generateSampleCorpus } from "../../../lib/data/demo/corpus.ts";
 import { dropDuplicates, limitRepeats } from "../../../lib/data/questions/dedupe.ts";
 import { synthesizeFromSeed } from "../../../lib/data/questions/synthesize.ts";
+import { factOf } from "../../../lib/data/questions/teacher/extractive/facts/fact.ts";
+import { frameOf } from "../../../lib/data/questions/teacher/extractive/facts/relations.ts";
+import { findingOf } from "../../../lib/data/questions/teacher/extractive/facts/wh.ts";
 import { QuestionSettings } from "../../../schemas/settings-data.ts";
 import { contextOver, corpus } from "./synthesize.ts";
 
@@ -31,11 +34,30 @@ test("a bridge names the start alone, and its chain says what to search for and 
   for (const { kind, question, answer, chain, evidence } of questions) {
     expect([kind, question.includes("Leroy"), question.includes(answer)]).toEqual(["bridge", false, false]);
     expect(chain).toMatchObject([
-      { query: FILM, statement: "Salt Road was directed by Ann Leroy.", value: "Ann Leroy" },
+      { query: FILM, goal: "{entity}'s director", statement: "Salt Road's director is Ann Leroy.", value: "Ann Leroy" },
       { query: "Ann Leroy", value: answer },
     ]);
     for (const { quote, document_id } of evidence) expect(ARTICLES[document_id]).toContain(quote);
   }
+});
+
+test("a step's goal is in the question's words where it has them, and its statement repeats the goal", () => {
+  const born = factOf({
+    relation: "born",
+    type: "date",
+    value: "1950",
+    quote: "",
+    attributes: ["year of birth", "birth year"],
+  });
+  expect(["When was she born?", "What is her birth year?"].map((question) => findingOf(born, question))).toEqual([
+    { goal: "{S}'s date of birth", statement: "{S}'s date of birth {is} 1950" },
+    { goal: "{S}'s birth year", statement: "{S}'s birth year {is} 1950" },
+  ]);
+  const retired = factOf({ ...born, attributes: [], frames: [frameOf("retired in")] });
+  expect(findingOf(retired, "In what year did she retire?")).toEqual({
+    goal: "what year {S} retired",
+    statement: "{S} retired in 1950",
+  });
 });
 
 test.each([
@@ -95,7 +117,13 @@ test.each([
     /= 4 May 1950/,
     /= Australian/,
   ],
-  ["a province as a country", "Bo Ek", `${BO} He served as governor of Azerbaijan.`, /= Swedish/, /country/],
+  [
+    "a province as a country",
+    "Bo Ek",
+    `${BO} He served as governor of Azerbaijan.`,
+    /= Swedish/,
+    /country.*= Azerbaijan/,
+  ],
   ["a title's brackets", "Bo Ek (poet)", BO.replace("Bo Ek", "Bo Ek (poet)"), /the poet Bo Ek/, /\(/],
   [
     "a title that other songs have",

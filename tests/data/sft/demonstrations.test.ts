@@ -64,6 +64,44 @@ test("a bridge notes the link before it follows it, and its reply cites both fac
   ]);
 });
 
+const withGoals = (asked: QuestionRow, ...goals: string[]) => ({
+  ...asked,
+  chain: asked.chain.map((one, index) => ({ ...one, goal: goals[index] })),
+});
+const planned = withGoals(bridge, "{entity}'s director", "where {entity} died");
+
+test("a small policy is shown what is left to find before each search, and a large one is not", async () => {
+  expect((await turnsOf(planned)).slice(0, 2)).toEqual([
+    "I will find Salt Road's director, then where that one died.\nSearch: Salt Road",
+    "Salt Road was directed by Ann Lee [web:1]. I will find where Ann Lee died.\nSearch: Ann Lee",
+  ]);
+  expect((await turnsOf(planned, "search", AgentSettings.parse({})))[0]).toBe("Search: Salt Road");
+});
+
+test("a comparison's plan names both sides and the order, and a second try does not repeat it", async () => {
+  const conclusion = "That gives 1931 (Salt Road) and 1940 (Ebb). The later is 1940 (Ebb).";
+  const asked = withGoals({ ...comparison, conclusion }, "{entity}'s release date", "{entity}'s release date");
+  expect((await turnsOf(asked)).slice(0, 3)).toEqual([
+    "I will find Salt Road's release date, then Ebb's release date, then take the later.\nSearch: Salt Road",
+    "Salt Road came out in 1931 [web:1]. I will find Ebb's release date, then take the later.\nSearch: Ebb",
+    "Ebb does not match [web:2].\nSearch: Ebb film",
+  ]);
+});
+
+test("a plan finds a described start before it asks about it", async () => {
+  const chain = planned.chain.with(0, { ...planned.chain[0], query: "1931 film" });
+  const asked = { ...planned, question: "Where did the director of the 1931 film die?", chain };
+  expect((await turnsOf(asked))[0]).toBe(
+    "I will find the 1931 film, then their director, then where that one died.\nSearch: 1931 film",
+  );
+});
+
+test("a first call ends before its result, and is not kept if it gives the answer away", async () => {
+  expect(await turnsOf(planned, "first_call")).toEqual([(await turnsOf(planned))[0]]);
+  const telling = { ...bridge, chain: bridge.chain.with(0, { ...bridge.chain[0], query: "Salt Road Tarnby" }) };
+  expect(await turnsOf(telling, "first_call")).toBe("answer_from_memory");
+});
+
 test("a namesake gets a second try in the question's words, and a comparison states both values first", async () => {
   expect(await turnsOf(comparison)).toEqual([
     "Search: Salt Road",

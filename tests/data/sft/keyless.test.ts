@@ -34,7 +34,8 @@ const rubrics = range(60).map(
     prompt_hash: null,
   }),
 );
-const settings = { agent: { results: 3 }, mix: { stable: true }, sft: { examples: null }, questions: { batch: 100 } };
+const mix = { stable: true, weights: { first_call: 0.1 } };
+const settings = { agent: { results: 3 }, mix, sft: { examples: null }, questions: { batch: 100 } };
 const night = { documents, questions, rubrics, settings };
 
 let made: ReturnType<typeof mixNight> | undefined;
@@ -49,7 +50,7 @@ async function rowsOf(behaviour: string): Promise<[SftExampleRow, QuestionRow][]
 test("the manifest records the weights, and what was asked and drawn of every behaviour", async () => {
   const { rows, details, inputs, annotated, rejects } = await fullMix();
   expect(details).toMatchObject({
-    weights: MixSettings.parse({}).weights,
+    weights: MixSettings.parse(mix).weights,
     styleShare: 0.15,
     pending: 0,
   });
@@ -203,7 +204,7 @@ test("a small policy's mix after a refresh is in its own view, and leaves the re
   const refreshed = await mixNight(lake, limited);
   const small = {
     sft: { examples: 30 },
-    mix: { stable: true },
+    mix,
     agent: { format: "compact", results: 1, snippetWords: 100 },
   };
   const { rows } = await mixNight(lake, { ...night, settings: small, command: "train" });

@@ -103,6 +103,7 @@ test("a model writes every behaviour, and its instructions stay out of the rows"
   const by = Object.fromEntries(rows.map((row) => [row.behaviour, row]));
   expect(Object.fromEntries(rows.map(({ behaviour, tool_calls }) => [behaviour, tool_calls]))).toEqual({
     search: 2,
+    first_call: 1,
     one_search: 1,
     conversation: 2,
     abstain: 2,

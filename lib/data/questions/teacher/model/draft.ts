@@ -102,7 +102,7 @@ function linkFault(question: string, steps: readonly Step[]): Fault | undefined 
 function hopOf({ passage, fact, quote, search, finds }: Step): Hop {
   const [value, aliases] = [finds.at(0) ?? null, finds.slice(1)];
   const entity = pageOf(passage);
-  return { entity, statement: fact, quote, document_id: passage.documentId, query: search, value, aliases };
+  return { entity, statement: fact, quote, document_id: passage.documentId, query: search, value, aliases, goal: null };
 }
 
 /** A name-free chain is stored from its answer inward, with each thing found as a hop's entity. */

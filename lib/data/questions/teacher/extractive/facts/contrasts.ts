@@ -170,6 +170,12 @@ function optionsAfter(which: string, paths: readonly Path[]): string[] {
   return paths.map(({ start, steps }) => (repeats ? steps[0].entry.name : start.phrase));
 }
 
+/** What is left to do once both values are found, in the words of the conclusion that `askWhich` wrote. */
+export function lastMoveOf(conclusion: string): string {
+  const order = conclusion.match(/\. The (earlier|later|smaller|larger) is /)?.[1];
+  return order ? `take the ${order}` : "see if they match";
+}
+
 const YES_NO_SHARE = 0.15;
 
 export function askWhich(paths: readonly Path[], random: () => number): Contrast {
@@ -183,10 +189,10 @@ export function askWhich(paths: readonly Path[], random: () => number): Contrast
   const amounts = facts.map((fact, index) =>
     fact.relation === "lifespan" ? `${sizes[index]} years` : lead ? yearOf(fact.value) : fact.value,
   );
-  const order = lead ? (wantsLess ? "earlier" : "later") : wantsLess ? "less" : "more";
-  const compared = `${amounts[winner]} is ${order} than ${amounts[1 - winner]}`;
-  const link = paths[winner].steps.length > 1 ? `the ${paths[winner].steps[0].fact.attributes[0]} of ` : "";
-  const conclusion = sentence(`${compared}, so ${link}${entry.name} ${predicate}`, ".");
+  const order = lead ? (wantsLess ? "earlier" : "later") : wantsLess ? "smaller" : "larger";
+  // The order is named before its value, and each value before its owner, so a policy has one choice and copies the rest.
+  const sides = paths.map(({ steps }, index) => `${amounts[index]} (${steps[0].entry.name})`);
+  const conclusion = `That gives ${sides.join(" and ")}. The ${order} is ${sides[winner]}.`;
 
   const question = lead && inverted(lead);
   if (question && random() < YES_NO_SHARE) {

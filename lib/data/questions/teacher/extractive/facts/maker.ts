@@ -62,8 +62,11 @@ export function factMaker(encyclopedia: Encyclopedia): QuestionMaker<Proposal, P
       const rejects: Reject[] = [];
       for (const proposal of proposals) {
         const { kind, paths } = proposal;
-        const chain = paths.flatMap(hopsOf);
-        const worded = word(proposal, workbench(context, ...chain.map(({ statement }) => statement)).random);
+        const facts = paths.flatMap(({ steps }) =>
+          steps.flatMap(({ entry, fact }) => [entry.subject.title, fact.relation, fact.value]),
+        );
+        const worded = word(proposal, workbench(context, ...facts).random);
+        const chain = paths.flatMap((path) => hopsOf(path, worded?.question ?? ""));
         if (worded) kept.push({ kind, ...worded, chain, sources: null, detail: paths.map(detailOf) });
         else rejects.push({ reason: "no_wording", item: { kind, chain } });
       }

@@ -1,5 +1,5 @@
 // Follows links from an entry to a fact, keeps the paths that need every passage, and verifies a stored one again.
-import type { Hop } from "../../../../../../schemas/datasets.ts";
+import { GOAL_SUBJECT, type Hop } from "../../../../../../schemas/datasets.ts";
 import { sortedBy } from "../../../../../util/collections.ts";
 import type { Draft } from "../../../kind.ts";
 import { containsName } from "../../names.ts";
@@ -7,7 +7,7 @@ import { Encyclopedia, type Entry } from "./encyclopedia.ts";
 import { hasRival, hasStyledNamesake, isFound, namesFor, queryFor, type Start, type Workbench } from "./naming.ts";
 import type { SourcedFact } from "./read.ts";
 import { capitalize, fill, sentence } from "./templates.ts";
-import { statementOf } from "./wh.ts";
+import { findingOf } from "./wh.ts";
 
 /** Each step's value is the next step's entry. The last one's is what the path finds. */
 export interface Step {
@@ -88,19 +88,23 @@ function spanning(text: string, quotes: readonly string[]): string {
   return text.slice(Math.min(...starts), Math.max(...quotes.map((quote, index) => starts[index] + quote.length)));
 }
 
-export function hopsOf({ start, steps, queries }: Path): Hop[] {
-  return steps.map(({ entry, fact }, index) => ({
-    entity: entry.subject.title,
-    statement: sentence(capitalize(fill(statementOf(fact), entry.name, entry)), "."),
-    quote:
-      index === 0 && start.clue
-        ? spanning(fact.passage.text, [entry.subject.lead, start.clue.quote, fact.quote])
-        : fact.quote,
-    document_id: fact.passage.documentId,
-    query: queries[index],
-    value: fact.value,
-    aliases: fact.aliases,
-  }));
+export function hopsOf({ start, steps, queries }: Path, question: string): Hop[] {
+  return steps.map(({ entry, fact }, index) => {
+    const { goal, statement } = findingOf(fact, question);
+    return {
+      entity: entry.subject.title,
+      statement: sentence(capitalize(fill(statement, entry.name, entry)), "."),
+      quote:
+        index === 0 && start.clue
+          ? spanning(fact.passage.text, [entry.subject.lead, start.clue.quote, fact.quote])
+          : fact.quote,
+      document_id: fact.passage.documentId,
+      query: queries[index],
+      value: fact.value,
+      aliases: fact.aliases,
+      goal: fill(goal, GOAL_SUBJECT, entry),
+    };
+  });
 }
 
 export const detailOf = ({ start, steps }: Path): PathDetail => ({

@@ -11,7 +11,7 @@ import { clauseFacts } from "./clause-facts.ts";
 import { type Fact, factOf, hasDay, yearOf } from "./fact.ts";
 import { classOfName, countryNamed } from "./gazetteer.ts";
 import { openingFacts, sentenceFacts } from "./idioms.ts";
-import { frameOf, RELATIONS, type Relation } from "./relations.ts";
+import { RELATIONS, type Relation } from "./relations.ts";
 
 export interface SourcedFact extends Fact {
   passage: SearchResult;
@@ -182,7 +182,7 @@ function lifespan(facts: readonly SourcedFact[]): SourcedFact[] {
     type: "word",
     value,
     quote: born.quote,
-    frames: [frameOf("lived from")],
+    attributes: ["lifespan"],
     weight: 0,
   });
   return [{ ...fact, passage: born.passage }];

@@ -70,7 +70,7 @@ export const RELATIONS = {
   birthplace: relation(PERSON, "place", {
     path: /^was born(?: and \w+)? (?:in|at)$/,
     frames: "was born in|was born in",
-    attributes: "birthplace|place of birth",
+    attributes: "place of birth|birthplace",
     weight: 2,
   }),
   deathplace: relation(PERSON, "place", {
@@ -82,7 +82,7 @@ export const RELATIONS = {
   burial: relation(PERSON, "place", {
     path: /^(?:is|was) (?:buried|interred) (?:in|at)$/,
     frames: "was buried in|was laid to rest in",
-    attributes: "burial place|place of burial",
+    attributes: "place of burial|burial place",
     weight: 3,
   }),
   upbringing: relation(PERSON, "place", {
@@ -95,12 +95,12 @@ export const RELATIONS = {
   }),
   deathCause: relation(PERSON, "word", {
     attributes: "cause of death",
-    asks: "what did {S} die of?|how did {S} die?|what caused the death of {S}?",
+    asks: "what did {S} die of?|how did {S} die?|why did {S} die?|what caused the death of {S}?",
     weight: 3,
   }),
   nationality: relation(PERSON, "word", {
     attributes: "nationality",
-    asks: "what nationality {is} {S}?",
+    asks: "what nationality {is} {S}?|which country {is} {S} from?",
     weight: 0.4,
   }),
   occupation: relation(PERSON, "word", { attributes: "occupation|profession", weight: 0.4 }),

@@ -1,4 +1,6 @@
-// Turns a fact into templates: wh-questions for its value, noun phrases that refer to the value, and a plain statement.
+// Turns a fact into templates: wh-questions for its value, noun phrases that refer to the value, a goal and a statement.
+import { maxBy } from "es-toolkit/array";
+import { meanBy } from "es-toolkit/math";
 import { type Fact, type Frame, hasDay, joinWords } from "./fact.ts";
 import { active, inverted } from "./verbs.ts";
 
@@ -77,6 +79,7 @@ function attributeQuestions({ type }: Fact, attribute: string): Questions {
   const wh = isNamed ? "who" : "what";
   const phrases = [`the ${attribute} of {S}`, `{S}'s ${attribute}`];
   const direct = [...phrases, phrases[0]].map((phrase) => `${wh} {is} ${phrase}?`);
+  if (attribute === "date of birth") direct.push("when {is} {S}'s birthday?", "when {is} the birthday of {S}?");
   direct.push(...(isNamed ? [`what {is} the name of ${phrases[1]}?`, `name ${phrases[0]}.`] : []));
   return { direct, inPlace: [], embedded: isNamed ? [`who ${phrases[0]} {is}`] : phrases };
 }
@@ -124,7 +127,29 @@ export function predicateOf(fact: Fact, value = fact.value): string {
   return joinWords(lead, preposition, value, fact.type === "number" ? fact.classes[0] : "", tail);
 }
 
-/** A statement starts with its subject, as the note of a miss does, so that a policy need not choose before it has read. */
-export function statementOf(fact: Fact): string {
-  return fact.frames.length > 0 ? `{S} ${predicateOf(fact)}` : `{S}'s ${fact.attributes[0]} {is} ${fact.value}`;
+/** A fact as something to look for, and as something found. */
+export interface Finding {
+  goal: string;
+  statement: string;
+}
+
+/**
+ * Words a fact as nearly as it can in the question's words. A statement then repeats its goal, so that a small policy
+ * can copy what it is reading for. It starts with its subject, as the note of a miss does, so that the policy need not
+ * choose between the two before it has read.
+ */
+export function findingOf(fact: Fact, question: string): Finding {
+  const asked = new Set(question.toLowerCase().match(/\p{L}+/gu));
+  const nearest = (wordings: readonly string[]): string | undefined =>
+    maxBy(wordings, (wording) => meanBy(wording.split(" "), (word) => Number(asked.has(word.toLowerCase()))));
+  // The question does not show how exact its passage's date is.
+  const unit = asked.has("year") ? "year" : "date";
+  const attributes = fact.attributes.map((attribute) => attribute.replace(/\b(?:date|year)\b/, unit));
+  if (attributes.length > 0) {
+    const goal = `{S}'s ${attributes.find((attribute) => question.includes(attribute)) ?? attributes[0]}`;
+    return { goal, statement: `${goal} {is} ${fact.value}` };
+  }
+  const [{ lead, preposition, tail }] = fact.frames;
+  const goal = nearest(questionsFor(fact).embedded) ?? joinWords("what {S}", lead, preposition, tail);
+  return { goal, statement: `{S} ${predicateOf(fact)}` };
 }
