@@ -3,8 +3,9 @@ preset: small
 questions:
   limit: 5000
 # An hour's demonstrations go to reading. With more that abstain, the policy gives up on any wording that it has not seen.
+# Rows with no result in them are short, so there can be many.
 mix:
-  weights: { first_call: 1, one_search: 0.01, conversation: 0.01, abstain: 0.06, language: 0.01, no_tools: 0.05 }
+  weights: { first_call: 1, one_search: 0.01, conversation: 0.01, abstain: 0.1, language: 0.01, no_tools: 0.25 }
   kinds: { bridge: 6, lookup: 1.5, comparison: 2.5, chain: 0.3 }
 sft:
   styleShare: 0.02
