@@ -122,7 +122,7 @@ test.each([
     "Bo Ek",
     `${BO} He served as governor of Azerbaijan.`,
     /= Swedish/,
-    /country.*= Azerbaijan/,
+    /country(?! is (?:the poet )?Bo Ek from\? = Swedish)/,
   ],
   ["a title's brackets", "Bo Ek (poet)", BO.replace("Bo Ek", "Bo Ek (poet)"), /the poet Bo Ek/, /\(/],
   [
