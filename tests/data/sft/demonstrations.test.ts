@@ -88,6 +88,14 @@ test("a comparison's plan names both sides and the order, and a second try does 
   ]);
 });
 
+test.each([
+  ["Both are described as films.", "see what they share"],
+  ["1931 and 1940 are not the same.", "see if they match"],
+])("a comparison that concludes %j plans to %s", async (conclusion, move) => {
+  const asked = withGoals({ ...comparison, conclusion }, "{entity}'s genre", "{entity}'s genre");
+  expect((await turnsOf(asked))[0]).toContain(`then Ebb's genre, then ${move}.\n`);
+});
+
 test("a plan finds a described start before it asks about it", async () => {
   const chain = planned.chain.with(0, { ...planned.chain[0], query: "1931 film" });
   const asked = { ...planned, question: "Where did the director of the 1931 film die?", chain };

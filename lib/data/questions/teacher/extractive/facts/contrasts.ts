@@ -130,11 +130,12 @@ function scaleOf(paths: readonly Path[], random: () => number): { less: string[]
   if (fact.type !== "date") return { less: SCALES[fact.relation][0], more: SCALES[fact.relation][1] };
   const { lead } = pickRandom(fact.frames, random);
   const isPresent = paths.every((path) => lastOf(path).entry.subject.copulaAndRest[0].text === "is");
-  const ages = isPresent && /^(?:born|founded|released|published)$/.test(fact.relation);
-  const younger = fact.relation === "born" ? "is younger" : "is newer";
+  const ages = fact.relation === "born" || (isPresent && /^(?:founded|released|published)$/.test(fact.relation));
+  const is = isPresent ? "is" : "was";
+  const [older, younger] = [`${is} older`, fact.relation === "born" ? `${is} younger` : "is newer"];
   return {
     lead,
-    less: [`${lead} first`, `${lead} first`, `${lead} earlier`, ...(ages ? ["is older", "is older"] : [])],
+    less: [`${lead} first`, `${lead} first`, `${lead} earlier`, ...(ages ? [older, older] : [])],
     more: [`${lead} later`, `${lead} later`, `${lead} more recently`, ...(ages ? [younger, younger] : [])],
   };
 }
@@ -170,10 +171,13 @@ function optionsAfter(which: string, paths: readonly Path[]): string[] {
   return paths.map(({ start, steps }) => (repeats ? steps[0].entry.name : start.phrase));
 }
 
-/** What is left to do once both values are found, in the words of the conclusion that `askWhich` wrote. */
+const IN_COMMON = "Both are described as";
+
+/** What is left to do once both values are found, in the words of the conclusion that this file wrote. */
 export function lastMoveOf(conclusion: string): string {
   const order = conclusion.match(/\. The (earlier|later|smaller|larger) is /)?.[1];
-  return order ? `take the ${order}` : "see if they match";
+  if (order) return `take the ${order}`;
+  return conclusion.startsWith(IN_COMMON) ? "see what they share" : "see if they match";
 }
 
 const YES_NO_SHARE = 0.15;
@@ -290,7 +294,7 @@ export function askCommon(paths: readonly Path[], random: () => number): Contras
     [`what ${noun} do ${pair} have in common`, `which ${noun} do ${pair} share`, `what ${noun} is shared by ${pair}`],
     random,
   );
-  const conclusion = `Both are described as ${relation === "occupation" ? plural(value) : value}.`;
+  const conclusion = `${IN_COMMON} ${relation === "occupation" ? plural(value) : value}.`;
   return containsName(text, [value, ...aliases]) || !canJoin(paths)
     ? undefined
     : { question: capitalize(sentence(text, "?")), answer: value, aliases, conclusion };
