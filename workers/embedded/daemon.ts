@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, realpathSync, writeFileSync } from "node:fs";
-import { open, readFile, rm } from "node:fs/promises";
+import { appendFile, open, readFile, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
@@ -117,6 +117,14 @@ async function signalAndWait(record: PidFile, signal: NodeJS.Signals, waitMs: nu
   return !isRunning(record);
 }
 
+/** A process that is killed, as it is when memory runs out, cannot say so in its own log. */
+async function logUnaskedEnd(stateDirectory: string, name: string, { pid }: PidFile): Promise<void> {
+  const path = daemonLogPath(stateDirectory, name);
+  const cause = "If no error is above, it was killed or the machine restarted.";
+  await makeDirectory(dirname(path));
+  await appendFile(path, `${new Date().toISOString()} The ${name} process (pid ${pid}) was found dead. ${cause}\n`);
+}
+
 /** Returns false if the daemon was not running. A pid that another process has reused is never signalled. */
 export async function stopDaemon(stateDirectory: string, name: string, graceMs = GRACE_MS): Promise<boolean> {
   const record = await readOwnPidFile(stateDirectory, name);
@@ -125,7 +133,7 @@ export async function stopDaemon(stateDirectory: string, name: string, graceMs =
     const ended =
       (await signalAndWait(record, "SIGTERM", graceMs)) || (await signalAndWait(record, "SIGKILL", GRACE_MS));
     if (!ended) throw new Error(`The ${name} process (pid ${record.pid}) did not end when it was killed.`);
-  }
+  } else if (record) await logUnaskedEnd(stateDirectory, name, record);
   await rm(pidPath(stateDirectory, name), { force: true });
   return running;
 }

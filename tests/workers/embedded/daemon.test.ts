@@ -33,6 +33,19 @@ test("a daemon logs to its file, is found with its details, and stops once", asy
   expect(await stopDaemon(state, "job")).toBe(true);
   expect(processIdentity(daemon.pid)).toBeUndefined();
   expect(await stopDaemon(state, "job")).toBe(false);
+  expect(await readLog()).toBe("hello\n");
+});
+
+test("the log of a daemon that was killed says so, once", async () => {
+  const { daemon } = await startShell("echo up; exec sleep 600");
+  process.kill(daemon.pid, "SIGKILL");
+  await vi.waitUntil(() => !processIdentity(daemon.pid), waitOptions);
+  await stopDaemon(state, "job");
+  await stopDaemon(state, "job");
+  expect((await readLog()).trim().split("\n")).toEqual([
+    "up",
+    expect.stringContaining(`The job process (pid ${daemon.pid}) was found dead.`),
+  ]);
 });
 
 test("a full log keeps its end in a second file, and its daemon goes on writing at the start", async () => {
