@@ -23,6 +23,7 @@ import {
   secretNamesOf,
 } from "./checks.ts";
 import { exampleId, type MixTask } from "./mix.ts";
+import { retype } from "./retype.ts";
 import { AnswerWithholdingSearch } from "./withhold.ts";
 
 export interface UserTurn {
@@ -244,7 +245,8 @@ export async function annotateTask(context: AnnotationContext, task: MixTask): P
     shown: passages.map(({ documentId }) => ({ document_id: documentId })),
   });
   try {
-    const reason = await runScenario(context, task, draft);
+    const question = task.isCompact && task.question.prompt_hash === null ? retype(task.question) : task.question;
+    const reason = await runScenario(context, { ...task, question }, draft);
     if (reason) return { passages, reject: { reason, item: item() } };
     return { passages, row: toRow(context.annotator, task, draft.messages) };
   } catch (error) {

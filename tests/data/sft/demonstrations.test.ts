@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { annotateTask } from "../../../lib/data/sft/annotate.ts";
 import { codeAnnotator } from "../../../lib/data/sft/code-annotator.ts";
 import { buildMixQueues } from "../../../lib/data/sft/mix.ts";
+import { retype } from "../../../lib/data/sft/retype.ts";
 import { corpusOf } from "../../../lib/lake/corpus.ts";
 import { formatToolCall } from "../../../lib/policy/tool-text.ts";
 import { openBm25 } from "../../../lib/search/bm25.ts";
@@ -64,6 +65,38 @@ test("a bridge notes the link before it follows it, and its reply cites both fac
   ]);
 });
 
+test("a small policy's questions come as people type them, and it searches for what was typed", async () => {
+  const annotator = codeAnnotator({ notes: true, format: "compact" });
+  async function typings(asked: QuestionRow, isCompact = true) {
+    const found = new Set();
+    for (let id = 0; id < 200; id++) {
+      const task = { behaviour: "search" as const, question: { ...asked, id: `q${id}` }, isCompact };
+      const made = await annotateTask({ annotator, search, agent, spareSearches: 0 }, task);
+      if ("reject" in made) throw new Error(made.reject.reason);
+      const [, user, first] = made.row.messages;
+      found.add(`${user.content} ${formatToolCall(first.tool_calls[0], "lines")}`);
+    }
+    return [...found].sort();
+  }
+  const director = hop("1940 film Ebb", "Ebb (film)", documents[5].text, "Ebb was directed by Bo Ek.", "Bo Ek");
+  const asked = row("lookup", "Who directed the 1940 film Ebb?", "Bo Ek", [director]);
+  expect(await typings(asked)).toEqual([
+    "Who directed Ebb (Film)? Search: Ebb (Film)",
+    "Who directed Ebb (film)? Search: Ebb (film)",
+    "Who directed ebb (film)? Search: ebb (film)",
+    "Who directed the 1940 film Ebb? Search: 1940 film Ebb",
+    "Who directed the 1940 film ebb? Search: 1940 film ebb",
+  ]);
+  expect(await typings(asked, false)).toEqual(["Who directed the 1940 film Ebb? Search: 1940 film Ebb"]);
+});
+
+test("a page's title is not pasted into a question whose answer it holds", () => {
+  const year = hop("Ebb", "Ebb (1940 film)", documents[5].text, "Ebb came out in 1940.", "1940");
+  const asked = row("lookup", "When did Ebb come out?", "1940", [year]);
+  const typed = Array.from({ length: 50 }, (_, id) => retype({ ...asked, id: `q${id}` }).question.toLowerCase());
+  expect(new Set(typed)).toEqual(new Set(["when did ebb come out?"]));
+});
+
 const withGoals = (asked: QuestionRow, ...goals: string[]) => ({
   ...asked,
   chain: asked.chain.map((one, index) => ({ ...one, goal: goals[index] })),
@@ -79,7 +112,7 @@ test("a small policy is shown what is left to find before each search, and a lar
 });
 
 test("a comparison's plan names both sides and the order, and a second try does not repeat it", async () => {
-  const conclusion = "That gives 1931 (Salt Road) and 1940 (Ebb). The later is 1940 (Ebb).";
+  const conclusion = "The years run from 1931 to 1940. The later is 1940, for Ebb.";
   const asked = withGoals({ ...comparison, conclusion }, "{entity}'s release date", "{entity}'s release date");
   expect((await turnsOf(asked)).slice(0, 3)).toEqual([
     "I will find Salt Road's release date, then Ebb's release date, then take the later.\nSearch: Salt Road",

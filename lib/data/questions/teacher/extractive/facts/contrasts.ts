@@ -180,6 +180,25 @@ export function lastMoveOf(conclusion: string): string {
   return conclusion.startsWith(IN_COMMON) ? "see what they share" : "see if they match";
 }
 
+/**
+ * Sorts the two values, and only then picks one. A small model knows that a range runs upwards, and so learns this from
+ * a few dozen rows, while it stays near chance at naming the earlier of two unsorted years.
+ */
+function concludeOrder(paths: readonly Path[], sizes: readonly number[], winner: number): string {
+  const facts = paths.map((path) => lastOf(path).fact);
+  const isDate = facts[0].type === "date";
+  const amounts = facts.map(({ relation, value }, index) =>
+    isDate ? yearOf(value) : relation === "lifespan" ? `${sizes[index]} years` : value,
+  );
+  const [low, high] = sizes[0] < sizes[1] ? [0, 1] : [1, 0];
+  const order = (isDate ? ["earlier", "later"] : ["smaller", "larger"])[winner === low ? 0 : 1];
+  // The way back from the value to the option is one lookup at a time.
+  const [start, end] = paths[winner].steps;
+  const owner = end ? `${end.entry.name}, the ${start.fact.attributes[0]} of ${start.entry.name}` : start.entry.name;
+  const range = `The ${isDate ? "years" : "figures"} run from ${amounts[low]} to ${amounts[high]}.`;
+  return sentence(`${range} The ${order} is ${amounts[winner]}, for ${owner}`, ".");
+}
+
 const YES_NO_SHARE = 0.15;
 
 export function askWhich(paths: readonly Path[], random: () => number): Contrast {
@@ -190,13 +209,7 @@ export function askWhich(paths: readonly Path[], random: () => number): Contrast
   const winner = sizes[0] < sizes[1] === wantsLess ? 0 : 1;
   const { entry } = paths[winner].steps[0];
   const predicate = pickRandom(wantsLess ? less : more, random);
-  const amounts = facts.map((fact, index) =>
-    fact.relation === "lifespan" ? `${sizes[index]} years` : lead ? yearOf(fact.value) : fact.value,
-  );
-  const order = lead ? (wantsLess ? "earlier" : "later") : wantsLess ? "smaller" : "larger";
-  // The order is named before its value, and each value before its owner, so a policy has one choice and copies the rest.
-  const sides = paths.map(({ steps }, index) => `${amounts[index]} (${steps[0].entry.name})`);
-  const conclusion = `That gives ${sides.join(" and ")}. The ${order} is ${sides[winner]}.`;
+  const conclusion = concludeOrder(paths, sizes, winner);
 
   const question = lead && inverted(lead);
   if (question && random() < YES_NO_SHARE) {
