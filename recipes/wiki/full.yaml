@@ -11,7 +11,7 @@ preference:
   pairs: []
 mix:
   weights: { first_call: 1, one_search: 0.02, conversation: 0.02, abstain: 0.15, language: 0.02, no_tools: 0.25 }
-  kinds: { bridge: 6, lookup: 1.5, comparison: 2.5, chain: 0.5 }
+  kinds: { bridge: 6, lookup: 1.5, comparison: 3.5, chain: 0.5 }
 sft:
   styleShare: 0.03
   examples: 3840
