@@ -1,7 +1,9 @@
 # SFT and then GRPO on an encyclopaedic corpus, within six hours on two cores. README.md has the commands.
 preset: small
-# A birthplace or a spouse often comes after an article's first 100 words.
 agent:
+  # A comparison across two links states four facts before it concludes.
+  maxTurnTokens: 256
+  # A birthplace or a spouse often comes after an article's first 100 words.
   snippetWords: 150
 questions:
   limit: 10000

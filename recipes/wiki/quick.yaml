@@ -1,5 +1,8 @@
 # SFT of the default policy on an encyclopaedic corpus, within an hour on two cores. README.md has the commands.
 preset: small
+agent:
+  # A comparison across two links states four facts before it concludes.
+  maxTurnTokens: 256
 questions:
   limit: 5000
 # An hour's demonstrations go to reading. With more that abstain, the policy gives up on any wording that it has not seen.

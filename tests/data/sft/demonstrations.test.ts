@@ -112,7 +112,8 @@ test("a small policy is shown what is left to find before each search, and a lar
 });
 
 test("a comparison's plan names both sides and the order, and a second try does not repeat it", async () => {
-  const conclusion = "The years run from 1931 to 1940. The later is 1940, for Ebb.";
+  const conclusion =
+    "That gives 1931 (Salt Road) and 1940 (Ebb). They run from 1931 (Salt Road) to 1940 (Ebb). The later is 1940 (Ebb).";
   const asked = withGoals({ ...comparison, conclusion }, "{entity}'s release date", "{entity}'s release date");
   expect((await turnsOf(asked)).slice(0, 3)).toEqual([
     "I will find Salt Road's release date, then Ebb's release date, then take the later.\nSearch: Salt Road",

@@ -20,10 +20,8 @@ export interface Contrast {
 
 /** The predicates of the lesser and of the greater value. */
 const SCALES: Record<string, [less: string[], more: string[]]> = {
-  lifespan: [
-    ["had the shorter life", "died younger"],
-    ["lived longer", "had the longer life"],
-  ],
+  // "Died younger" would teach a small policy that "younger" asks for a lifespan.
+  lifespan: [["had the shorter life"], ["lived longer", "had the longer life"]],
   population: [
     ["has fewer inhabitants", "has the smaller population"],
     ["has more inhabitants", "has the larger population"],
@@ -181,22 +179,19 @@ export function lastMoveOf(conclusion: string): string {
 }
 
 /**
- * Sorts the two values, and only then picks one. A small model knows that a range runs upwards, and so learns this from
- * a few dozen rows, while it stays near chance at naming the earlier of two unsorted years.
+ * Sorts the two values, and only then picks one. A small model knows that a range runs upwards, but stays near chance at
+ * naming the earlier of two unsorted years. It cannot look an owner up by its digits either, so each value keeps its owner.
  */
 function concludeOrder(paths: readonly Path[], sizes: readonly number[], winner: number): string {
-  const facts = paths.map((path) => lastOf(path).fact);
-  const isDate = facts[0].type === "date";
-  const amounts = facts.map(({ relation, value }, index) =>
-    isDate ? yearOf(value) : relation === "lifespan" ? `${sizes[index]} years` : value,
-  );
+  const isDate = lastOf(paths[0]).fact.type === "date";
+  const sides = paths.map((path, index) => {
+    const { relation, value } = lastOf(path).fact;
+    const amount = isDate ? yearOf(value) : relation === "lifespan" ? `${sizes[index]} years` : value;
+    return `${amount} (${path.steps[0].entry.name})`;
+  });
   const [low, high] = sizes[0] < sizes[1] ? [0, 1] : [1, 0];
   const order = (isDate ? ["earlier", "later"] : ["smaller", "larger"])[winner === low ? 0 : 1];
-  // The way back from the value to the option is one lookup at a time.
-  const [start, end] = paths[winner].steps;
-  const owner = end ? `${end.entry.name}, the ${start.fact.attributes[0]} of ${start.entry.name}` : start.entry.name;
-  const range = `The ${isDate ? "years" : "figures"} run from ${amounts[low]} to ${amounts[high]}.`;
-  return sentence(`${range} The ${order} is ${amounts[winner]}, for ${owner}`, ".");
+  return `That gives ${sides.join(" and ")}. They run from ${sides[low]} to ${sides[high]}. The ${order} is ${sides[winner]}.`;
 }
 
 const YES_NO_SHARE = 0.15;
