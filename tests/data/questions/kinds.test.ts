@@ -187,9 +187,13 @@ test("on the sample corpus, every step is true by its graph, and a comparison's 
   }
   const ordered = rows.filter(({ kind, answer }) => kind === "comparison" && seeds.includes(answer));
   expect(ordered.length).toBeGreaterThan(20);
-  for (const { question, answer, chain } of ordered) {
+  for (const { question, answer, chain, conclusion } of ordered) {
     const [early, late] = chain.toSorted((a, b) => Number(a.value) - Number(b.value));
     expect(answer, question).toBe((/\b(?:first|earlier|older)\b/.test(question) ? early : late).entity);
+    expect(conclusion).toContain(`from ${early.value} (${early.entity}) to ${late.value} (${late.entity}). The `);
+    expect(conclusion).toContain(
+      answer === early.entity ? `earlier is ${early.value} (${answer}).` : `later is ${late.value} (${answer}).`,
+    );
   }
   expect(new Set(ordered.map(({ answer, chain }) => answer === chain[0].entity)).size).toBe(2);
 });
