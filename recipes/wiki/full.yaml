@@ -16,14 +16,14 @@ mix:
   kinds: { bridge: 6, lookup: 1.5, comparison: 3.5, chain: 0.5 }
 sft:
   styleShare: 0.03
-  examples: 3840
+  examples: 6000
   batch: 6
   learningRate: 0.001
   warmupSteps: 20
   finalRateShare: 0.05
   checkpointSteps: 25
 grpo:
-  steps: 20
+  steps: 24
   prompts: 8
   groupSize: 4
   groupsPerActivity: 8
