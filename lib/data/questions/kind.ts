@@ -62,3 +62,8 @@ export const hasShortAnswer = ({ answer }: Pick<QuestionRow, "answer">): boolean
 export function comparedSides({ chain }: Pick<QuestionRow, "chain">): [QuestionRow["chain"], QuestionRow["chain"]] {
   return [chain.slice(0, chain.length / 2), chain.slice(chain.length / 2)];
 }
+
+/** The hops that the question itself leads to: a lookup's or a bridge's first, and the first of each side of a comparison. */
+export function startingHops(question: Pick<QuestionRow, "kind" | "chain">): QuestionRow["chain"] {
+  return question.kind === "comparison" ? comparedSides(question).map(([first]) => first) : [question.chain[0]];
+}

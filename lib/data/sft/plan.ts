@@ -1,7 +1,7 @@
 // Words what is left of a question as a note before each search. A small policy cannot work out afresh, after every
 // result, which part of the question is next. It can copy its last plan without the first item.
 import { GOAL_SUBJECT, type QuestionRow } from "../../../schemas/datasets.ts";
-import { comparedSides } from "../questions/kind.ts";
+import { startingHops } from "../questions/kind.ts";
 import { lastMoveOf } from "../questions/teacher/extractive/facts/contrasts.ts";
 
 const about = (goal: string, subject: string): string => goal.replace(GOAL_SUBJECT, () => subject);
@@ -9,8 +9,8 @@ const aboutUnknown = (goal: string): string => about(goal.replace(`${GOAL_SUBJEC
 
 /** The plan before the search for a hop, or undefined if the question's hops have no goals. */
 export function planOf(question: QuestionRow, next: number, isNamed: readonly boolean[]): string | undefined {
-  const { chain, kind, conclusion } = question;
-  const starts = kind === "comparison" ? comparedSides(question).map(([first]) => first) : [chain[0]];
+  const { chain, conclusion } = question;
+  const starts = startingHops(question);
   const items: string[] = [];
   for (const [index, hop] of chain.entries()) {
     const { goal, query } = hop;

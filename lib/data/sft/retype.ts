@@ -2,7 +2,7 @@
 // policy that has seen only the corpus's own spelling takes the right page for a miss.
 import type { QuestionRow } from "../../../schemas/datasets.ts";
 import { uniform } from "../../util/random.ts";
-import { comparedSides } from "../questions/kind.ts";
+import { startingHops } from "../questions/kind.ts";
 import { stripDisambiguation } from "../questions/teacher/extractive/tokens.ts";
 import { isChain, mentionsAny } from "./checks.ts";
 
@@ -18,7 +18,7 @@ function recase(name: string, draw: number): string {
 /** Each retyped name is also its hop's query, since a policy can search only for what it was given. */
 export function retype(row: QuestionRow): QuestionRow {
   if (isChain(row)) return row;
-  const starts = row.kind === "comparison" ? comparedSides(row).map(([first]) => first) : [row.chain[0]];
+  const starts = startingHops(row);
   // A title such as "Ebb (1940 film)" may give a value away.
   const values = row.chain.flatMap(({ value }) => value ?? []);
   let { question } = row;
