@@ -12,7 +12,7 @@ rubrics:
 preference:
   pairs: []
 mix:
-  weights: { first_call: 1, one_search: 0.02, conversation: 0.02, abstain: 0.15, language: 0.02, no_tools: 0.25 }
+  weights: { first_call: 1, one_search: 0.02, conversation: 0.02, abstain: 0.25, language: 0.02, no_tools: 0.25 }
   kinds: { bridge: 6, lookup: 1.5, comparison: 3.5, chain: 0.5 }
 sft:
   styleShare: 0.03
@@ -28,6 +28,10 @@ grpo:
   groupSize: 4
   groupsPerActivity: 8
   references: 2
+  # Every other question rewards a guess, so a tenth of the prompts is too few to keep the policy abstaining.
+  rubricShare: 0.2
+  # Cooler than the default, so that fewer rollouts fail by a slip in copying that greedy decoding would not make.
+  temperature: 0.7
   learningRate: 0.0001
   warmupSteps: 2
   finalRateShare: 0.25

@@ -124,7 +124,7 @@ test("a comparison's plan names both sides and the order, and a second try does 
 
 test.each([
   ["Both are described as films.", "see what they share"],
-  ["1931 and 1940 are not the same.", "see if they match"],
+  ["That gives French and Danish, which differ.", "see if they match"],
 ])("a comparison that concludes %j plans to %s", async (conclusion, move) => {
   const asked = withGoals({ ...comparison, conclusion }, "{entity}'s genre", "{entity}'s genre");
   expect((await turnsOf(asked))[0]).toContain(`then Ebb's genre, then ${move}.\n`);

@@ -15,7 +15,7 @@ import { cleanSentence, isName, splitSentences, stripDisambiguation, tokenize } 
 import { kinshipOf, moveBirthYearToDescription, nestClauses, reviewWording } from "./wording.ts";
 
 /** Bump this version with any change that alters the questions, or a refresh will reuse the old ones. */
-export const EXTRACTIVE_VERSION = "extractive-9";
+export const EXTRACTIVE_VERSION = "extractive-10";
 
 const SOLVERS = { stepwise: stepwiseSolver, backtracking: backtrackingSolver, reading: readingSolver };
 export const SOLVER_NAMES = Object.keys(SOLVERS);

@@ -7,9 +7,8 @@ import { areDistinctCountries, COUNTRY_OF, countryNamed } from "./gazetteer.ts";
 import { isQualified, nounOf } from "./naming.ts";
 import { formsOf, type Path, type Step } from "./paths.ts";
 import type { SourcedFact } from "./read.ts";
-import { capitalize, sentence, withArticle } from "./templates.ts";
+import { capitalize, sentence } from "./templates.ts";
 import { inverted } from "./verbs.ts";
-import { predicateOf } from "./wh.ts";
 
 export interface Contrast {
   question: string;
@@ -215,11 +214,15 @@ export function askWhich(paths: readonly Path[], random: () => number): Contrast
   const which = pickRandom(whichOf(paths, predicate), random);
   const [a, b] = optionsAfter(which, paths);
   const listed = `${which}: ${a}${a.includes(",") ? "," : ""} or ${b}`;
-  const fronted = ["of", "between", "out of"].map((opening) => `${opening} ${a} and ${b}, ${which}`);
-  const text = pickRandom(
-    [...Array(5).fill(/,/.test(a + b) ? listed : `${which}, ${a} or ${b}`), listed, ...(canJoin(paths) ? fronted : [])],
-    random,
-  );
+  const joined = [
+    ...["of", "between", "out of"].map((opening) => `${opening} ${a} and ${b}, ${which}`),
+    `${which} out of ${a} and ${b}`,
+  ];
+  const isDirect = question && paths[0].steps.length === 1 && predicate.startsWith(lead);
+  const either = paths.map(({ start }) => start.phrase).join(" or ");
+  const direct = isDirect ? [question.replace("{S}", () => either) + predicate.slice(lead.length)] : [];
+  const usual = /,/.test(a + b) ? listed : `${which}, ${a} or ${b}`;
+  const text = pickRandom([...Array(5).fill(usual), listed, ...(canJoin(paths) ? [...joined, ...direct] : [])], random);
   const [answer, title] = [entry.subject.names[0], entry.subject.title];
   return { question: capitalize(sentence(text, "?")), answer, aliases: title === answer ? [] : [title], conclusion };
 }
@@ -268,24 +271,13 @@ export function askWhether(paths: readonly Path[], random: () => number): Contra
   const [a, b] = subjectsOf(paths, random);
   const isPast = ends.every(({ entry }) => entry.subject.copulaAndRest[0].text.startsWith("w"));
   const source = pickRandom(ends, random);
-  const { relation, value } = source.fact;
-  if (relation === "provenance" && nounOf(ends[0].entry) !== nounOf(ends[1].entry)) return undefined;
+  if (source.fact.relation === "provenance" && nounOf(ends[0].entry) !== nounOf(ends[1].entry)) return undefined;
   const templates = samenessQuestions(source, isPast);
   if (templates.length === 0 || !canJoin(paths)) return undefined;
   const text = pickRandom(templates, random).replace("%", () => `${a} and ${b}`);
   const [one, other] = ends.map(({ fact }) => fact.value);
-  const described = relation === "occupation" ? plural(value) : value;
-  const both =
-    source.fact.frames.length > 0
-      ? `Each ${predicateOf(source.fact)}`
-      : /^(?:occupation|nationality|provenance)$/.test(relation)
-        ? `Both ${isPast ? "were" : "are"} ${described}`
-        : `It is ${value} for both`;
-  const differs =
-    relation === "occupation"
-      ? `Only one is described as ${withArticle(value)}`
-      : `${one} and ${other} are not the same`;
-  const conclusion = sentence(capitalize(isSame ? both : differs), ".");
+  // The verdict follows the two values side by side, since a small model guesses one that comes before them.
+  const conclusion = `That gives ${one} and ${other}, which ${isSame ? "are the same" : "differ"}.`;
   return { question: capitalize(sentence(text, "?")), answer: isSame ? "yes" : "no", aliases: [], conclusion };
 }
 
