@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { generateSampleCorpus } from "../../../lib/data/demo/corpus.ts";
 import { dropDuplicates, limitRepeats } from "../../../lib/data/questions/dedupe.ts";
 import { synthesizeFromSeed } from "../../../lib/data/questions/synthesize.ts";
+import { areAlike } from "../../../lib/data/questions/teacher/extractive/facts/contrasts.ts";
 import { factOf } from "../../../lib/data/questions/teacher/extractive/facts/fact.ts";
 import { frameOf } from "../../../lib/data/questions/teacher/extractive/facts/relations.ts";
 import { findingOf } from "../../../lib/data/questions/teacher/extractive/facts/wh.ts";
@@ -167,6 +168,16 @@ test("a comparison sets off names that have commas, and never joins them by and"
   const questions = await asked(articles, "Otto, Duke of Lark", { comparison: 3 });
   expect(questions).toContain(": Otto, Duke of Lark, or Hugh, Duke of Zell?");
   expect(questions).not.toContain(" and ");
+});
+
+test("a trade is not denied to someone who has a kindred one among several", () => {
+  function person(...trades) {
+    const facts = trades.map((value) => factOf({ relation: "occupation", type: "word", value, quote: "" }));
+    return { fact: facts[0], entry: { facts, text: trades.join(" and ") } };
+  }
+  expect(areAlike(person("filmmaker"), person("poet", "chemist"))).toBe(false);
+  expect(areAlike(person("filmmaker"), person("poet", "director"))).toBeUndefined();
+  expect(areAlike(person("poet", "director"), person("filmmaker"))).toBeUndefined();
 });
 
 test("a stored bridge stands after a harmless edit, and falls when an edit adds a second answer", async () => {

@@ -2,6 +2,7 @@
 import { pickRandom } from "../../../../../util/random.ts";
 import { containsName } from "../../names.ts";
 import { referTo } from "./ask.ts";
+import type { Entry } from "./encyclopedia.ts";
 import { joinWords, yearOf } from "./fact.ts";
 import { areDistinctCountries, COUNTRY_OF, countryNamed } from "./gazetteer.ts";
 import { isQualified, nounOf } from "./naming.ts";
@@ -80,6 +81,10 @@ const AKIN = [
   /back|defender/,
 ];
 
+/** Whether the entry has any trade or style akin to the fact's, as one who is also a director is to a filmmaker. */
+const hasAkin = ({ facts }: Entry, { relation, value }: SourcedFact): boolean =>
+  facts.some((own) => own.relation === relation && AKIN.some((family) => family.test(value) && family.test(own.value)));
+
 /** Whether two entries have the same value. It is undefined where a reader could argue either way. */
 export function areAlike(one: Step, other: Step): boolean | undefined {
   const [a, b] = [one.fact, other.fact];
@@ -90,7 +95,7 @@ export function areAlike(one: Step, other: Step): boolean | undefined {
   if (countryA && countryB) return areDistinctCountries(countryA, countryB) ? false : undefined;
   // One place may lie in the other, unless both are of one rank.
   if (a.type === "place" && (!a.classes[0] || a.classes[0] !== b.classes[0])) return undefined;
-  return a.type === "word" && AKIN.some((family) => family.test(a.value) && family.test(b.value)) ? undefined : false;
+  return a.type === "word" && (hasAkin(one.entry, b) || hasAkin(other.entry, a)) ? undefined : false;
 }
 
 const lastOf = ({ steps }: Path): Step => steps[steps.length - 1];
