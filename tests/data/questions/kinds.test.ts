@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { generateSampleCorpus } from "../../../lib/data/demo/corpus.ts";
 import { dropDuplicates, limitRepeats } from "../../../lib/data/questions/dedupe.ts";
 import { synthesizeFromSeed } from "../../../lib/data/questions/synthesize.ts";
-import { areAlike } from "../../../lib/data/questions/teacher/extractive/facts/contrasts.ts";
+import { areAlike } from "../../../lib/data/questions/teacher/extractive/facts/comparable.ts";
 import { factOf } from "../../../lib/data/questions/teacher/extractive/facts/fact.ts";
 import { frameOf } from "../../../lib/data/questions/teacher/extractive/facts/relations.ts";
 import { findingOf } from "../../../lib/data/questions/teacher/extractive/facts/wh.ts";

@@ -4,7 +4,7 @@ import { sortedBy } from "../../../../../util/collections.ts";
 import { pickRandom, uniform } from "../../../../../util/random.ts";
 import { containsName } from "../../names.ts";
 import { keywords } from "../matching.ts";
-import { areAlike, areOrdered, isOrdered, isShareable } from "./contrasts.ts";
+import { areAlike, areOrdered, isOrdered, isShareable } from "./comparable.ts";
 import type { Entry } from "./encyclopedia.ts";
 import { yearOf } from "./fact.ts";
 import { isQualified, namedStart, nounOf, type Workbench, withoutYear } from "./naming.ts";

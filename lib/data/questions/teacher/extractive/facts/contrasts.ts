@@ -1,13 +1,11 @@
-// Compares the values that two paths find, and words the question: which of the two, or whether both.
+// Words a question on the values that two paths find, and its conclusion: which of the two, or whether both.
 import { pickRandom } from "../../../../../util/random.ts";
 import { containsName } from "../../names.ts";
 import { referTo } from "./ask.ts";
-import type { Entry } from "./encyclopedia.ts";
+import { areAlike, magnitude, SCALES } from "./comparable.ts";
 import { joinWords, yearOf } from "./fact.ts";
-import { areDistinctCountries, COUNTRY_OF, countryNamed } from "./gazetteer.ts";
 import { isQualified, nounOf } from "./naming.ts";
 import { formsOf, type Path, type Step } from "./paths.ts";
-import type { SourcedFact } from "./read.ts";
 import { capitalize, sentence } from "./templates.ts";
 import { inverted } from "./verbs.ts";
 
@@ -16,86 +14,6 @@ export interface Contrast {
   answer: string;
   aliases: string[];
   conclusion: string;
-}
-
-/** The predicates of the lesser and of the greater value. */
-const SCALES: Record<string, [less: string[], more: string[]]> = {
-  // "Died younger" would teach a small policy that "younger" asks for a lifespan.
-  lifespan: [["had the shorter life"], ["lived longer", "had the longer life"]],
-  population: [
-    ["has fewer inhabitants", "has the smaller population"],
-    ["has more inhabitants", "has the larger population"],
-  ],
-  capacity: [["holds fewer people"], ["holds more people", "has the larger capacity"]],
-  species: [["has fewer species"], ["has more species", "contains more species"]],
-  length: [["is shorter"], ["is longer"]],
-  height: [["is lower"], ["is taller", "is higher"]],
-  elevation: [["is lower"], ["is higher"]],
-  area: [["is smaller"], ["is larger", "covers more ground"]],
-};
-
-/** The number by which a fact is ordered, and its unit. Only values of one unit are compared. */
-function magnitude({ type, relation, value }: SourcedFact): { size: number; unit: string } | undefined {
-  if (type === "date") return { size: Number(yearOf(value)), unit: "" };
-  if (!(relation in SCALES)) return undefined;
-  const [first, second] = (value.replaceAll(",", "").match(/\d+(?:\.\d+)?/g) ?? []).map(Number);
-  return relation === "lifespan"
-    ? { size: second - first, unit: "years" }
-    : { size: first, unit: value.replace(/^[\d,. -]+/, "") };
-}
-
-export const isOrdered = (fact: SourcedFact): boolean =>
-  fact.single &&
-  magnitude(fact) !== undefined &&
-  (fact.type !== "date" || /^(?:in|on)$/.test(fact.frames[0].preposition));
-
-/** Whether the two can be told apart. Years alone give a life's length only to within one. */
-export function areOrdered(one: SourcedFact, other: SourcedFact): boolean {
-  const [a, b] = [magnitude(one), magnitude(other)];
-  return (
-    isOrdered(other) &&
-    !!a &&
-    !!b &&
-    a.unit === b.unit &&
-    Math.abs(a.size - b.size) > (one.relation === "lifespan" ? 1 : 0)
-  );
-}
-
-const SHARED =
-  /^(?:nationality|provenance|occupation|director|performer|developer|publisher|team|music|language|family|position|birthplace|location|headquarters|foundedIn)$/;
-
-export const isShareable = ({ relation, single, classes, type }: SourcedFact): boolean =>
-  SHARED.test(relation) && (single || relation === "occupation") && (type !== "place" || classes[0] !== "county");
-
-/** Trades and styles that people use for one another. */
-const AKIN = [
-  /writ|author|novel|poet|journal|play|critic/,
-  /direct|film|produc|cinem|edit|anim/,
-  /sing|music|compos|rap|song|ist$|drum|conduct/,
-  /act|comed|perform|entertain/,
-  /paint|artist|sculp|illus|cartoon/,
-  /polit|states|diplom/,
-  /play|footb|athl|coach|manag|crick/,
-  /rock|metal|punk|pop/,
-  /forward|striker|winger/,
-  /back|defender/,
-];
-
-/** Whether the entry has any trade or style akin to the fact's, as one who is also a director is to a filmmaker. */
-const hasAkin = ({ facts }: Entry, { relation, value }: SourcedFact): boolean =>
-  facts.some((own) => own.relation === relation && AKIN.some((family) => family.test(value) && family.test(own.value)));
-
-/** Whether two entries have the same value. It is undefined where a reader could argue either way. */
-export function areAlike(one: Step, other: Step): boolean | undefined {
-  const [a, b] = [one.fact, other.fact];
-  if (!isShareable(b) || a.type !== b.type || (a.type === "name" && a.classes[0] !== b.classes[0])) return undefined;
-  const [countryA, countryB] = [a, b].map(({ value }) => COUNTRY_OF.get(value) ?? countryNamed(value));
-  if (a.value === b.value) return true;
-  if (containsName(other.entry.text, formsOf(a)) || containsName(one.entry.text, formsOf(b))) return undefined;
-  if (countryA && countryB) return areDistinctCountries(countryA, countryB) ? false : undefined;
-  // One place may lie in the other, unless both are of one rank.
-  if (a.type === "place" && (!a.classes[0] || a.classes[0] !== b.classes[0])) return undefined;
-  return a.type === "word" && (hasAkin(one.entry, b) || hasAkin(other.entry, a)) ? undefined : false;
 }
 
 const lastOf = ({ steps }: Path): Step => steps[steps.length - 1];
@@ -173,6 +91,18 @@ function optionsAfter(which: string, paths: readonly Path[]): string[] {
   return paths.map(({ start, steps }) => (repeats ? steps[0].entry.name : start.phrase));
 }
 
+/** The ways to put the two options to an opening, the usual one most often. `direct` wordings have no such opening. */
+function whichWordings(paths: readonly Path[], which: string, direct: readonly string[]): string[] {
+  const [a, b] = optionsAfter(which, paths);
+  const listed = `${which}: ${a}${a.includes(",") ? "," : ""} or ${b}`;
+  const usual = /,/.test(a + b) ? listed : `${which}, ${a} or ${b}`;
+  const joined = [
+    ...["of", "between", "out of"].map((opening) => `${opening} ${a} and ${b}, ${which}`),
+    `${which} out of ${a} and ${b}`,
+  ];
+  return [...Array(5).fill(usual), listed, ...(canJoin(paths) ? [...joined, ...direct] : [])];
+}
+
 const IN_COMMON = "Both are described as";
 
 /** What is left to do once both values are found, in the words of the conclusion that this file wrote. */
@@ -216,18 +146,10 @@ export function askWhich(paths: readonly Path[], random: () => number): Contrast
     const text = `${question.replace("{S}", () => first)} ${wantsLess ? "before" : "after"} ${second}`;
     return { question: capitalize(sentence(text, "?")), answer: winner === 0 ? "yes" : "no", aliases: [], conclusion };
   }
-  const which = pickRandom(whichOf(paths, predicate), random);
-  const [a, b] = optionsAfter(which, paths);
-  const listed = `${which}: ${a}${a.includes(",") ? "," : ""} or ${b}`;
-  const joined = [
-    ...["of", "between", "out of"].map((opening) => `${opening} ${a} and ${b}, ${which}`),
-    `${which} out of ${a} and ${b}`,
-  ];
-  const isDirect = question && paths[0].steps.length === 1 && predicate.startsWith(lead);
   const either = paths.map(({ start }) => start.phrase).join(" or ");
+  const isDirect = question && paths[0].steps.length === 1 && predicate.startsWith(lead);
   const direct = isDirect ? [question.replace("{S}", () => either) + predicate.slice(lead.length)] : [];
-  const usual = /,/.test(a + b) ? listed : `${which}, ${a} or ${b}`;
-  const text = pickRandom([...Array(5).fill(usual), listed, ...(canJoin(paths) ? [...joined, ...direct] : [])], random);
+  const text = pickRandom(whichWordings(paths, pickRandom(whichOf(paths, predicate), random), direct), random);
   const [answer, title] = [entry.subject.names[0], entry.subject.title];
   return { question: capitalize(sentence(text, "?")), answer, aliases: title === answer ? [] : [title], conclusion };
 }
