@@ -31,6 +31,12 @@ test("a run shows its progress and the web UI, ends with a table and an example,
   expect(await first.json("down")).toEqual({ stopped: false });
 });
 
+test("a run ends briefly, and status has the tables that explain its scores", async () => {
+  expect(outcome.stdout).toContain("hopsmith status first");
+  expect(outcome.stdout).not.toContain("right if seen");
+  expect((await first.run("status", "first")).stdout).toContain("right if seen");
+});
+
 test("every stage leaves its rows in the views", async () => {
   const views = ["documents", "questions", "prompts", "rubrics", "sft_examples", "rejects", "rollouts", "predictions"];
   const [counts] = await first.sql(`SELECT ${views.map((view) => `(SELECT count(*) FROM ${view}) AS ${view}`)}`);

@@ -17,7 +17,7 @@ const launchOptions = (options: RunOptions): LaunchOptions => ({
 
 async function printOutcome(options: RunOptions, { status, error }: Launched): Promise<void> {
   // A person needs only the error's message, but a program that passes --json needs the run's id too.
-  if (!error || options.json) printRun(options, status);
+  if (!error || options.json) printRun(options, status, status.command === "run");
   if (error) throw error;
   if (status.status !== "completed" && !(options.detach && status.status === "running")) process.exitCode = 1;
   if (status.command !== "run" || status.status !== "completed" || options.json) return;

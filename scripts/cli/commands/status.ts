@@ -23,8 +23,8 @@ export async function runs(options: CommonOptions): Promise<void> {
   print(options, rows, () => (rows.length > 0 ? table(RUN_COLUMNS, cells) : "No runs yet."));
 }
 
-export function printRun(options: CommonOptions, status: RunStatus): void {
-  print(options, status, () => describeRun(status, status.advancing, status.pending));
+export function printRun(options: CommonOptions, status: RunStatus, brief = false): void {
+  print(options, status, () => describeRun(status, status.advancing, { pending: status.pending, brief }));
 }
 
 export async function status(id: string, options: CommonOptions & { wait?: boolean }): Promise<void> {

@@ -100,8 +100,21 @@ function nextStep({ status, purged, error, next }: RunSummary): string | null {
 export const statusLabel = ({ status, advancing }: { status: string | null; advancing: boolean }): string =>
   status === "running" && !advancing ? "running, but stalled" : `${status}`;
 
-/** `advancing` is false for a run that has no worker, whatever its status. */
-export function describeRun(summary: RunSummary, advancing: boolean, pending: readonly PendingTask[] = []): string {
+/** The tables that explain a score: what the searches found, and accuracy by kind of question. */
+function breakdowns(summary: RunSummary, brief: boolean): string[] {
+  const { header, cells } = retrievalTable(summary);
+  const tables = [...(cells.length > 0 ? [table(header, cells)] : []), ...kindTables(summary)];
+  return brief && tables.length > 0
+    ? [`What the searches found, and scores by kind: hopsmith status ${summary.id}`]
+    : tables;
+}
+
+/** `advancing` is false for a run that has no worker, whatever its status. `brief` leaves the breakdowns to `status`. */
+export function describeRun(
+  summary: RunSummary,
+  advancing: boolean,
+  { pending = [], brief = false }: { pending?: readonly PendingTask[]; brief?: boolean } = {},
+): string {
   const { id, command, status, policy, seed, datasets, seeds, spentUsd } = summary;
   const { stage, lastCheckpoint, lastStep, changes, report, progress, error, failure, notes } = summary;
   const open = status !== "completed";
@@ -132,16 +145,11 @@ export function describeRun(summary: RunSummary, advancing: boolean, pending: re
     ...notes,
     nextStep(summary),
   ]);
-  const { header, cells } = retrievalTable(summary);
-  const retrieval = cells.length > 0 && table(header, cells);
-  if (summary.evals.length === 0) return compact([lines.join("\n"), retrieval]).join("\n\n");
-  const guardrails = summary.guardrails.length > 0 && guardrailTable(summary);
   return compact([
     lines.join("\n"),
-    guardrails,
-    retrieval,
-    ...kindTables(summary),
+    summary.guardrails.length > 0 && guardrailTable(summary),
+    ...breakdowns(summary, brief),
     describeComparisons(summary),
-    evalTable(summary),
+    summary.evals.length > 0 && evalTable(summary),
   ]).join("\n\n");
 }
