@@ -33,8 +33,8 @@ test("a run shows its progress and the web UI, ends with a table and an example,
 
 test("a run ends briefly, and status has the tables that explain its scores", async () => {
   expect(outcome.stdout).toContain("hopsmith status first");
-  expect(outcome.stdout).not.toContain("right if seen");
-  expect((await first.run("status", "first")).stdout).toContain("right if seen");
+  expect(outcome.stdout).not.toContain("answer seen");
+  expect((await first.run("status", "first")).stdout).toContain("answer seen");
 });
 
 test("every stage leaves its rows in the views", async () => {
