@@ -1,5 +1,7 @@
 # SFT and then GRPO on an encyclopaedic corpus, within six hours on two cores. README.md has the commands.
 preset: small
+# In about the same time, the larger model scores a little higher than the default one does with twice the rows.
+policy: HuggingFaceTB/SmolLM2-360M-Instruct
 agent:
   # A comparison across two links states four facts before it concludes.
   maxTurnTokens: 256
@@ -16,14 +18,14 @@ mix:
   kinds: { bridge: 6, lookup: 1.5, comparison: 3.5, chain: 0.5 }
 sft:
   styleShare: 0.03
-  examples: 6000
+  examples: 2880
   batch: 6
   learningRate: 0.001
-  warmupSteps: 20
+  warmupSteps: 15
   finalRateShare: 0.05
   checkpointSteps: 25
 grpo:
-  steps: 24
+  steps: 16
   prompts: 8
   groupSize: 4
   groupsPerActivity: 8
