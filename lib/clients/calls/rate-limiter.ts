@@ -109,8 +109,7 @@ export class RateLimiter {
   readonly createdAt = performance.now();
   /** When the service last sent a response, usable or not. */
   answeredAt = -Infinity;
-  timedOutAt = -Infinity;
-  inFlight = 0;
+  private inFlight = 0;
   private readonly lease: Lease;
   private readonly waiting = new Set<Waiter<null>>();
   private nextStart = 0;

@@ -26,6 +26,8 @@ const INITIAL_BACKOFF_MS = 500;
 const MAX_BACKOFF_MS = 30_000;
 const RECENTLY_UP_MS = 300_000;
 const MAX_CONSECUTIVE_FAILURES = 20;
+/** A timeout may be billed, so a request gets few. With only two, its retry could meet a second hang and be dropped. */
+const MAX_TIMEOUTS = 3;
 
 export interface CallResponse<T> {
   value: T;
@@ -186,14 +188,6 @@ function maxAttempts(failure: RetryableError, limiter: RateLimiter): number {
   return failure.kind === "throttled" || failure.kind === "starting" || mayBeRestarting ? 8 : 4;
 }
 
-/** A timeout may be billed, so few are allowed. A request gets more if the service hung for other requests too. */
-function maxTimeouts({ timeoutSeconds }: ExternalService, limiter: RateLimiter): number {
-  const sentAt = performance.now() - 1000 * timeoutSeconds;
-  const othersHung = limiter.answeredAt < sentAt && (limiter.inFlight > 0 || limiter.timedOutAt > sentAt);
-  limiter.timedOutAt = performance.now();
-  return othersHung && limiter.answeredAt > -Infinity ? 4 : 2;
-}
-
 /** Sends one activity's requests to one service. */
 export class RetryingClient {
   cacheHits = 0;
@@ -237,7 +231,7 @@ export class RetryingClient {
         if (error.kind === "throttled" && othersSucceeded) [attempt, since] = [1 + timeouts, performance.now()];
         const isExhausted =
           error instanceof RequestTimeoutError
-            ? ++timeouts >= maxTimeouts(this.service, this.limiter)
+            ? ++timeouts >= MAX_TIMEOUTS
             : attempt - timeouts >= maxAttempts(error, this.limiter);
         if (isExhausted) {
           if (error.kind !== "unreachable")

@@ -123,6 +123,9 @@ export class ChaosTrial {
       const texts = rows.map((row) => JSON.stringify(omit(row, NOT_COMPARED.columns)));
       hashes[`rows of ${name}`] = `${rows.length} ${stableId(texts.sort().join("\n"))}`;
     }
+    // The lake is deleted with the cluster, so the likeliest cause of a mismatch is printed now.
+    const dropped = await queryLake(this.lake, "FROM rejects WHERE reason = 'unavailable'");
+    for (const row of dropped.rows) console.error(`  dropped: ${JSON.stringify(row)}`);
     const kinds = await queryLake(this.lake, "SELECT DISTINCT kind FROM questions ORDER BY kind");
     hashes.kinds = kinds.rows.map(({ kind }) => kind).join(" ");
     const { store } = this.lake;

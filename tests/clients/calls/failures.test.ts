@@ -111,7 +111,13 @@ test("the configured timeout ends a request, which is recorded as possibly bille
     reason: "unavailable",
     message: expect.stringContaining("timeoutSeconds (0.2)"),
   });
-  expect(await rows()).toMatchObject(Array(2).fill({ outcome: "lost", estimated: true }));
+  expect(await rows()).toMatchObject(Array(3).fill({ outcome: "lost", estimated: true }));
+});
+
+test("a lone request that meets two separate hangs is not lost", async () => {
+  const hang = new Promise<string>(() => {});
+  const server = await testServer((_, { requests }) => (requests.length <= 2 ? hang : "fine"));
+  expect(await (await activity(server, { endpoint: { timeoutSeconds: 2 } })).say("last")).toBe("fine");
 });
 
 test("a timeout after another failure, or two while the server hangs for everyone, lose no item", async () => {
