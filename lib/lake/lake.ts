@@ -18,7 +18,7 @@ import { TEMP_FILE_PREFIX, writeFileAtomic } from "../util/atomic-file.ts";
 import { mapPaced } from "../util/pace.ts";
 import { stableId } from "../util/random.ts";
 import { deleteOrphanedDerivedFiles } from "./derived-files.ts";
-import { openDatabase, toPlainJson, withConnection } from "./duckdb.ts";
+import { CHUNK_ROWS, openDatabase, toPlainJson, withConnection } from "./duckdb.ts";
 import { folderStore } from "./folder-store.ts";
 import { listRecordParts, listVersions, markerKey, partKey, reuseMarkerKey } from "./layout.ts";
 import { type LakeLocation, parseLakeLocation } from "./location.ts";
@@ -71,15 +71,17 @@ async function deleteAbandonedTempFiles(folder: string): Promise<void> {
 }
 
 /** Hashes the rows and not the Parquet file, whose bytes change with DuckDB's version. */
-function contentHash(lines: readonly string[]): string {
+async function contentHash(rows: readonly object[]): Promise<string> {
   const hash = createHash("sha256");
-  for (const line of lines) hash.update(`${line}\n`);
+  await mapPaced(rows, (row) => hash.update(`${JSON.stringify(row)}\n`));
   return hash.digest("hex");
 }
 
+/** An old, unreferenced part may be about to be garbage-collected, so whoever writes it again marks it. */
+const markReused = (store: Store, key: string): Promise<void> => store.put(reuseMarkerKey(key), "");
+
 export async function putPart(store: Store, key: string, bytes: Uint8Array): Promise<void> {
-  // An old, unreferenced part may be about to be garbage-collected, so mark it as reused.
-  if (!(await store.putIfAbsent(key, bytes))) await store.put(reuseMarkerKey(key), "");
+  if (!(await store.putIfAbsent(key, bytes))) await markReused(store, key);
 }
 
 export async function openLake(settings: LakeSettings, stateFolder: string, retry?: LakeRetryOptions): Promise<Lake> {
@@ -142,11 +144,11 @@ export async function openLake(settings: LakeSettings, stateFolder: string, retr
     readParts,
     async writePart(table, inputRows) {
       const rows = await mapPaced(inputRows, (row) => tables[table].parse(row));
-      const lines = await mapPaced(rows, (row) => JSON.stringify(row));
-      const key = partKey(table, contentHash(lines));
-      const bytes = await withLakeConnection((connection) => encodeParquet(connection, columnsOf(table), rows));
-      await putPart(store, key, bytes);
-      if (table === "documents") await writeLookup(store, key, rows as Row<"documents">[], lines);
+      const key = partKey(table, await contentHash(rows));
+      // A refresh writes its unchanged datasets again. For a large one, a look costs far less than encoding it.
+      if (rows.length > CHUNK_ROWS && (await store.list(key)).includes(key)) await markReused(store, key);
+      else await putPart(store, key, await withLakeConnection((db) => encodeParquet(db, columnsOf(table), rows)));
+      if (table === "documents") await writeLookup(store, key, rows as Row<"documents">[]);
       return { key, rows: rows.length };
     },
     publish: (...version) => publishManifest(store, ...version),

@@ -8,6 +8,7 @@ import { sumBy } from "es-toolkit/math";
 import type { DocumentRow } from "../../schemas/datasets.ts";
 import { InputError } from "../../schemas/errors.ts";
 import { hash32, hashPairs } from "../util/hash.ts";
+import { mapPaced } from "../util/pace.ts";
 import { LOOKUP_PREFIX } from "./derived-files.ts";
 import { partHash } from "./layout.ts";
 import type { Store } from "./store.ts";
@@ -55,8 +56,9 @@ export function lookupKeys(part: string): [rows: string, keys: string] {
 const asUtf8 = (_: string, value: unknown): unknown =>
   typeof value === "string" ? Buffer.from(value).toString() : value;
 
-/** `lines` has each row as JSON. Call it after the part is written, or the files may be deleted as orphans. */
-export async function writeLookup(store: Store, part: string, rows: DocumentRow[], lines: string[]): Promise<void> {
+/** Call it after the part is written, or the files may be deleted as orphans. */
+export async function writeLookup(store: Store, part: string, rows: DocumentRow[]): Promise<void> {
+  let lines = await mapPaced(rows, (row) => JSON.stringify(row));
   if (lines.some((line) => line.includes("\\ud"))) {
     rows = lines.map((line) => JSON.parse(line, asUtf8));
     lines = rows.map((row) => JSON.stringify(row));

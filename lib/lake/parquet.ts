@@ -106,7 +106,9 @@ export async function encodeParquet(
   }
   return withTempDir(async (folder) => {
     const path = join(folder, "part.parquet");
-    await connection.run(`COPY part TO ${quotedString(path)} (FORMAT parquet, COMPRESSION zstd)`);
+    // A writer or a reader holds a whole row group, and DuckDB's default size would take in every demonstration.
+    const options = `FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE ${CHUNK_ROWS}`;
+    await connection.run(`COPY part TO ${quotedString(path)} (${options})`);
     return readFile(path);
   });
 }

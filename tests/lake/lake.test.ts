@@ -1,5 +1,6 @@
 import { range } from "es-toolkit/math";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
+import { reuseMarkerKey } from "../../lib/lake/layout.ts";
 import { message } from "../../schemas/messages.ts";
 import { FORMAT_VERSION } from "../../schemas/tables.ts";
 import { backends, document, minioForFile, publishDocuments, question, refusal, testLake } from "./fixtures.ts";
@@ -77,6 +78,20 @@ for (const { name, skip, open } of backends(await minioForFile())) {
         expect(await lake.read("documents", ref)).toEqual([document(ids[index])]);
       const retries = await Promise.all(ids.map(() => publishDocuments(lake, ["e"])));
       expect(retries.map(({ version }) => version)).toEqual([5, 5, 5, 5]);
+    });
+
+    test("marks a large part that it already holds as reused, and writes it again once it is deleted", async () => {
+      const lake = await open();
+      const rows = range(5000).map((id) => question(`${id}`));
+      const part = await lake.writePart("questions", rows);
+      const putIfAbsent = vi.spyOn(lake.store, "putIfAbsent");
+      expect(await lake.writePart("questions", rows)).toEqual(part);
+      expect(putIfAbsent).not.toHaveBeenCalled();
+      expect(await lake.store.list("reused/")).toEqual([reuseMarkerKey(part.key)]);
+      await lake.store.delete(part.key);
+      await lake.writePart("questions", rows);
+      expect(await lake.store.list("parts/")).toEqual([part.key]);
+      expect(await lake.readParts("questions", [part])).toEqual(rows);
     });
 
     test("appends a part to a run once", async () => {
